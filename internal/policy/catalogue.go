@@ -1,0 +1,68 @@
+package policy
+
+import (
+	"strings"
+	"time"
+
+	"example.com/tiergate/pricing"
+)
+
+// A Model is one priced model of one upstream.
+type Model struct {
+	ID       string
+	Upstream string
+	// Tier is Contributor also for every model of an upstream that trains.
+	Tier          Tier
+	StandardTwin  string // the id of the same model on Standard, if there is one
+	MaxEffort     Effort
+	DefaultEffort Effort
+	Context       int64 // tokens
+	MaxOutput     int64 // tokens; what a call without an output cap is held for
+	Prices        pricing.History
+}
+
+// A Route is a name that stands for the first usable of several models.
+type Route struct {
+	ID         string
+	Models     []string
+	SpillAfter time.Duration // the longest wait for a model before the next is tried
+	Sticky     bool          // keep a conversation on the model that holds its prompt cache
+}
+
+// Models returns the catalogue, which the caller must not change.
+func (p *Policy) Models() []Model { return p.spec.Models }
+
+// Routes returns the routes, which the caller must not change.
+func (p *Policy) Routes() []Route { return p.spec.Routes }
+
+// Model finds a model by its exact id, ignoring case and a "meta/" prefix.
+func (p *Policy) Model(name string) (*Model, bool) {
+	model, ok := p.models[CanonicalName(name)]
+	return model, ok
+}
+
+// CanonicalName is the form in which model and route names are compared.
+func CanonicalName(name string) string {
+	return strings.TrimPrefix(strings.ToLower(name), "meta/")
+}
+
+// standardFor returns the model itself if it is on Standard, else its twin if that is.
+func (p *Policy) standardFor(model *Model) (*Model, bool) {
+	if model.Tier == Standard {
+		return model, true
+	}
+	twin, ok := p.Model(model.StandardTwin)
+	return twin, ok && twin.Tier == Standard
+}
+
+// ListCost is what the usage would cost on the model's Standard twin, as it was
+// and with no prompt cache: the figures that savings are measured against.
+func (p *Policy) ListCost(model *Model, at time.Time, usage pricing.Usage) (standard, uncached pricing.Money) {
+	if twin, ok := p.standardFor(model); ok {
+		model = twin
+	}
+	price, _ := model.Prices.At(at)
+	standard = price.Cost(usage)
+	usage.Cached = 0
+	return standard, price.Cost(usage)
+}
