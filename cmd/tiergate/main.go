@@ -1,0 +1,73 @@
+// Tiergate is one endpoint for an organisation's coding agents. It sends each
+// call to the cheapest Muse tier that its code allows, shares the provider's
+// limits and accounts for every token. Run "tiergate help" for its commands.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	_ "time/tzdata" // budgets need time zones on machines that have none
+
+	"github.com/spf13/cobra"
+
+	"example.com/tiergate/internal/version"
+)
+
+func main() {
+	err := newRootCommand().Execute()
+	var status exitStatus
+	switch {
+	case errors.As(err, &status):
+		os.Exit(int(status))
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "tiergate:", err)
+		os.Exit(1)
+	}
+}
+
+// An exitStatus ends the program with that status, when all has been said already.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "tiergate",
+		Short:         "One endpoint for coding agents, with per-repo tier policy and an exact ledger",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %q)", err, cmd.CommandPath()+" --help")
+	})
+	group := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = id
+			refuseUnknownSubcommands(cmd)
+			root.AddCommand(cmd)
+		}
+	}
+	group("anyone", "For anyone:", newDemoCommand(), newVersionCommand())
+	group("engineers", "For engineers:",
+		newLoginCommand(), newRunCommand(), newEnvCommand(), newExplainCommand(), newStatusCommand(), newQuotaCommand())
+	group("operators", "For operators:",
+		newServeCommand(), newConfigCommand(), newDoctorCommand(), newUpstreamsCommand(), newSimCommand(),
+		newKeysCommand(), newSpendCommand(), newBudgetsCommand(), newGuardCommand(), newAuditCommand(),
+		newBackupCommand(), newMoveCommand())
+	root.SetHelpCommandGroupID("anyone")
+	root.SetCompletionCommandGroupID("anyone")
+	return root
+}
+
+// refuseUnknownSubcommands makes "tiergate audit verfy" fail. Left alone, cobra
+// prints help and succeeds, which a script would take for a pass.
+func refuseUnknownSubcommands(cmd *cobra.Command) {
+	if cmd.Runnable() {
+		return
+	}
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+}
