@@ -1,10 +1,8 @@
 -- +goose Up
 -- Settled calls, append-only. seq has no gaps and follows the order of commits.
--- Times are Unix microseconds and amounts are nano-dollars. On SQLite, only the
--- spelling INTEGER PRIMARY KEY makes seq the row id, so ${ROWID} is that there
--- and BIGINT on PostgreSQL.
+-- Times are Unix microseconds and amounts are nano-dollars.
 CREATE TABLE calls (
-    seq               ${ROWID} PRIMARY KEY,
+    seq               BIGINT PRIMARY KEY,
     id                TEXT   NOT NULL,
     started_at        BIGINT NOT NULL,
     user_name         TEXT   NOT NULL,

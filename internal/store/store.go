@@ -1,0 +1,112 @@
+// Package store opens tiergate's database, SQLite or PostgreSQL, and keeps its
+// schema current.
+//
+// Callers write one set of SQL for both engines: $1 placeholders, the column
+// types BIGINT, TEXT and BYTEA, times as Unix microseconds and money as
+// nano-dollars. Close one statement's rows before running the next in the same
+// transaction.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+)
+
+// ErrClosed is the error of a write to a store that has been closed.
+var ErrClosed = errors.New("the store is closed")
+
+// Options says which database to open.
+type Options struct {
+	// Dir is the folder of the SQLite file. It is made if it is missing.
+	Dir string
+	// URL names a PostgreSQL database, and outranks Dir.
+	URL string
+	// Log hears of outages. Nil discards.
+	Log *slog.Logger
+}
+
+// An engine is what differs between SQLite and PostgreSQL.
+type engine interface {
+	read(ctx context.Context, fn func(*Tx) error) error
+	write(ctx context.Context, fn func(*Tx) error) error
+	close() error
+}
+
+// DB is an open store. It is safe for concurrent use.
+type DB struct {
+	pool   *sql.DB
+	engine engine
+	shared bool
+	close  func() error
+}
+
+// Open opens the store and applies the migrations that it lacks. A SQLite
+// store belongs to one process at a time; any number may open a PostgreSQL
+// store, also at the same moment.
+func Open(ctx context.Context, opts Options) (*DB, error) {
+	if opts.Log == nil {
+		opts.Log = slog.New(slog.DiscardHandler)
+	}
+	if opts.URL != "" {
+		pg, err := openPostgres(ctx, opts.URL, opts.Log)
+		if err != nil {
+			return nil, err
+		}
+		return &DB{pool: pg.pool, engine: pg, shared: true, close: sync.OnceValue(pg.close)}, nil
+	}
+	lite, err := openSQLite(ctx, opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	return &DB{pool: lite.readers, engine: lite, close: sync.OnceValue(lite.close)}, nil
+}
+
+// Close waits for a write under way and releases the store. It may be called
+// more than once.
+func (db *DB) Close() error { return db.close() }
+
+// Shared reports whether other replicas may be using the store, which is so
+// on PostgreSQL.
+func (db *DB) Shared() bool { return db.shared }
+
+// Ping reports whether the store answers a query.
+func (db *DB) Ping(ctx context.Context) error {
+	var one int
+	return db.pool.QueryRowContext(ctx, `SELECT 1`).Scan(&one)
+}
+
+// QueryContext runs a query that changes nothing. On SQLite it neither waits
+// for the writer nor delays it.
+func (db *DB) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	return db.pool.QueryContext(ctx, query, args...)
+}
+
+// QueryRowContext is QueryContext for at most one row.
+func (db *DB) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	return db.pool.QueryRowContext(ctx, query, args...)
+}
+
+// Read runs fn on one read-only snapshot of the store.
+func (db *DB) Read(ctx context.Context, fn func(*Tx) error) error {
+	return db.engine.read(ctx, fn)
+}
+
+// Write runs fn in a transaction, and commits it if fn returns nil. An error
+// from the commit itself leaves it unknown whether the change was made.
+//
+// Keep fn short. On SQLite it holds the only writer, for which model calls
+// wait, and must not call Write again. On PostgreSQL it runs at READ
+// COMMITTED, so take Tx.Lock before reading what you mean to change.
+func (db *DB) Write(ctx context.Context, fn func(*Tx) error) error {
+	return db.engine.write(ctx, fn)
+}
+
+// Text returns s as both engines can store it. PostgreSQL refuses NUL and
+// invalid UTF-8, so they become U+FFFD.
+func Text(s string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
+}

@@ -1,0 +1,116 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"hash/fnv"
+	"time"
+)
+
+// A runner runs statements inside a transaction.
+type runner interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Tx is a transaction. It is valid until the function that was given it
+// returns, and is for one goroutine.
+type Tx struct {
+	run runner
+	// postgres is the connection of a write on PostgreSQL, and otherwise nil.
+	postgres *sql.Conn
+}
+
+// ExecContext runs a statement that returns no rows.
+func (tx *Tx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	return tx.run.ExecContext(ctx, query, args...)
+}
+
+// QueryContext runs a query.
+func (tx *Tx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	return tx.run.QueryContext(ctx, query, args...)
+}
+
+// QueryRowContext runs a query for at most one row.
+func (tx *Tx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	return tx.run.QueryRowContext(ctx, query, args...)
+}
+
+// A Statement is SQL with its arguments.
+type Statement struct {
+	SQL  string
+	Args []any
+}
+
+// ExecAll runs the statements in order, and returns how many rows each one
+// changed. On PostgreSQL they share one round trip.
+func (tx *Tx) ExecAll(ctx context.Context, statements []Statement) ([]int64, error) {
+	if tx.postgres != nil && len(statements) > 0 {
+		return pipeline(ctx, tx.postgres, statements)
+	}
+	changed := make([]int64, len(statements))
+	for i, s := range statements {
+		result, err := tx.run.ExecContext(ctx, s.SQL, s.Args...)
+		if err != nil {
+			return nil, err
+		}
+		if changed[i], err = result.RowsAffected(); err != nil {
+			return nil, err
+		}
+	}
+	return changed, nil
+}
+
+// Lock keeps every other write that locks the same name waiting, on any
+// replica, until this one ends. SQLite has one writer, so there it does nothing.
+func (tx *Tx) Lock(ctx context.Context, name string) error {
+	if tx.postgres == nil {
+		return nil
+	}
+	if _, err := tx.run.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, lockID(name)); err != nil {
+		return fmt.Errorf("lock %s: %w", name, err)
+	}
+	return nil
+}
+
+func lockID(name string) int64 {
+	h := fnv.New64a()
+	_, _ = h.Write([]byte("tiergate " + name)) // a hash's Write cannot fail
+	return int64(h.Sum64() >> 1)
+}
+
+// An Event is a change, other than a call, that the audit chain seals.
+type Event struct {
+	Kind    string // what happened, such as "key_created"
+	Actor   string // who did it; empty for the gateway itself
+	Subject string // what it was done to
+	Detail  string // never a secret
+}
+
+// Note appends e to the table events, so that it is recorded if and only if
+// the transaction commits. Events are numbered from 1, without gaps and in
+// the order of their commits.
+func (tx *Tx) Note(ctx context.Context, e Event) error {
+	var seq int64
+	err := tx.run.QueryRowContext(ctx, `UPDATE events_head SET seq = seq + 1 RETURNING seq`).Scan(&seq)
+	if err == nil {
+		_, err = tx.run.ExecContext(ctx,
+			`INSERT INTO events (seq, at, kind, actor, subject, detail) VALUES ($1, $2, $3, $4, $5, $6)`,
+			seq, time.Now().UnixMicro(), Text(e.Kind), Text(e.Actor), Text(e.Subject), Text(e.Detail))
+	}
+	if err != nil {
+		return fmt.Errorf("note the event %s: %w", e.Kind, err)
+	}
+	return nil
+}
+
+// finish runs fn and then commits tx, or rolls it back if fn fails or panics.
+func finish(tx *sql.Tx, postgres *sql.Conn, fn func(*Tx) error) error {
+	defer func() { _ = tx.Rollback() }() // does nothing after a commit
+	if err := fn(&Tx{run: tx, postgres: postgres}); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
