@@ -151,7 +151,7 @@ func (r *Request) parse() error {
 	p := parser{jsontext.NewDecoder(bytes.NewBuffer(r.Body), lenient()), r.Body}
 	r.fields = fields{}
 	err := p.members(r.fields, func(key string) (err error) {
-		if key != r.Format.conversationKey() || p.PeekKind() != '[' {
+		if key != r.Format.conversationKey() {
 			return p.SkipValue()
 		}
 		r.items, err = p.items()
@@ -222,7 +222,11 @@ func (p parser) members(dst fields, consume func(key string) error) error {
 	return err
 }
 
+// items reads a list of objects. A value that is no list has no items.
 func (p parser) items() ([]item, error) {
+	if p.PeekKind() != '[' {
+		return nil, p.SkipValue()
+	}
 	if _, err := p.ReadToken(); err != nil {
 		return nil, err
 	}
