@@ -1,0 +1,140 @@
+package guard
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"example.com/tiergate/internal/store"
+)
+
+// Settings is the part of the config that decides what is a finding.
+type Settings struct {
+	// Markers are phrases that make a text confidential, in any letter case.
+	Markers []string
+	// SkipCredentials turns the search for credentials off.
+	SkipCredentials bool
+	// Public reports whether an indexed repo is open, which makes its code no
+	// match, whichever other repos have it too. It is asked when settings or
+	// indexes change, not during scans. Nil means that no repo is.
+	Public func(repo string) bool
+}
+
+// Options is what Open needs besides the store.
+type Options struct {
+	Log      *slog.Logger // nil discards
+	Settings Settings
+}
+
+// Guard scans requests against the indexes in the store. It is safe for
+// concurrent use, and a scan never waits for the store or for an update.
+type Guard struct {
+	db       *store.DB
+	log      *slog.Logger
+	scanners sync.Pool
+
+	view       atomic.Pointer[view]
+	publishing sync.Mutex // orders the writers of view
+
+	turn   chan struct{} // held while indexes are loaded or changed
+	failed chan struct{} // wakes follow
+	life   context.Context
+	stop   context.CancelFunc
+	done   chan struct{}
+}
+
+// view is all that a verdict depends on. A change makes a new view, with an
+// empty memory, so nothing is remembered as clean under other rules.
+type view struct {
+	settings Settings
+	indexes  *indexSet
+	public   []bool // by slot
+	search   search
+}
+
+// Open loads the indexes and follows their changes until Close. If they cannot
+// be read, it keeps trying, and scans report Unavailable meanwhile.
+func Open(ctx context.Context, db *store.DB, opts Options) *Guard {
+	g := &Guard{
+		db:       db,
+		log:      opts.Log,
+		scanners: sync.Pool{New: func() any { return new(scanner) }},
+		turn:     make(chan struct{}, 1),
+		failed:   make(chan struct{}, 1),
+		done:     make(chan struct{}),
+	}
+	if g.log == nil {
+		g.log = slog.New(slog.DiscardHandler)
+	}
+	g.life, g.stop = context.WithCancel(context.WithoutCancel(ctx))
+	g.view.Store(newView(opts.Settings, &indexSet{table: new(table)}))
+	_, _ = g.refresh(ctx) // the view holds the failure
+	go g.follow()
+	return g
+}
+
+// Close stops following the store. Call it before closing the store.
+func (g *Guard) Close() {
+	g.stop()
+	<-g.done
+}
+
+// Configure replaces the settings. Call it whenever Public's answers change.
+func (g *Guard) Configure(settings Settings) {
+	g.publishing.Lock()
+	defer g.publishing.Unlock()
+	g.view.Store(newView(settings, g.view.Load().indexes))
+}
+
+// Settings returns the settings in force.
+func (g *Guard) Settings() Settings { return g.view.Load().settings }
+
+func (g *Guard) publish(indexes *indexSet) {
+	g.publishing.Lock()
+	defer g.publishing.Unlock()
+	g.view.Store(newView(g.view.Load().settings, indexes))
+}
+
+func newView(settings Settings, indexes *indexSet) *view {
+	v := &view{settings: settings, indexes: indexes, public: make([]bool, len(indexes.names))}
+	v.search = search{patterns: compilePatterns(settings), memory: newMemory()}
+	for repo, index := range indexes.byRepo {
+		v.public[index.slot] = settings.Public != nil && settings.Public(repo)
+		if !v.public[index.slot] {
+			v.search.match = v.match
+		}
+	}
+	return v
+}
+
+// Scan looks at every string in a JSON request, keys included. It does not keep
+// or change the body.
+func (g *Guard) Scan(body []byte) Finding {
+	v := g.view.Load()
+	if !v.indexes.usable() {
+		return Finding{Kind: Unavailable}
+	}
+	s := g.scanners.Get().(*scanner)
+	found := s.scanJSON(v.search, body, 0)
+	g.scanners.Put(s)
+	return found
+}
+
+// Check judges one batch from Probe.
+func (g *Guard) Check(prints []Fingerprint) Finding {
+	v := g.view.Load()
+	if !v.indexes.usable() {
+		return Finding{Kind: Unavailable}
+	}
+	return v.match(prints)
+}
+
+// HasIndex reports whether any repo is indexed, or may be for all that is known.
+func (g *Guard) HasIndex() bool {
+	indexes := g.view.Load().indexes
+	return len(indexes.byRepo) > 0 || !indexes.usable()
+}
+
+// Healthy reports whether every index is loaded.
+func (g *Guard) Healthy() bool { return g.view.Load().indexes.usable() }

@@ -1,0 +1,153 @@
+package guard
+
+import (
+	"bytes"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+)
+
+// What a byte is to appendLetters. The first two are also how far the output
+// advances, which spares the inner loop a branch that cannot be predicted.
+const (
+	dropped = 0
+	letter  = 1
+	special = 2
+)
+
+var byteKinds = func() (kinds [256]uint8) {
+	for c := range kinds {
+		switch {
+		case isLetter(byte(c)):
+			kinds[c] = letter
+		case c == '\\', c == '&', c >= utf8.RuneSelf:
+			kinds[c] = special
+		}
+	}
+	return kinds
+}()
+
+// appendLetters appends the letters of text to dst. Digits, spaces and
+// punctuation go, and with them line numbers, indentation and line endings.
+//
+// Backslash escapes and XML entities are resolved however often they have been
+// escaped again. Source and prompts are treated alike, so a text has the same
+// letters at every depth of JSON nesting, even where the JSON is cut short.
+// Stored indexes depend on this function: see packVersion.
+func appendLetters(dst, text []byte) []byte {
+	n := len(dst)
+	dst = slices.Grow(dst, len(text))[:n+len(text)]
+	for i := 0; i < len(text); {
+		c := text[i]
+		if kind := byteKinds[c]; kind != special {
+			dst[n] = c
+			n += int(kind)
+			i++
+			continue
+		}
+		r, size := readSpecial(text[i:])
+		i += size
+		// Letters beyond 0xFFFF are escaped as two halves, which are no letters.
+		if r <= 0xFFFF && unicode.IsLetter(r) {
+			n += utf8.EncodeRune(dst[n:], r)
+		}
+	}
+	return dst[:n]
+}
+
+// readSpecial reads the escape, entity or multi-byte character that starts
+// text. A zero rune stands for one that is known not to be a letter.
+func readSpecial(text []byte) (r rune, size int) {
+	if text[0] == '\\' {
+		r, size = readEscape(text)
+	} else {
+		r, size = utf8.DecodeRune(text)
+	}
+	if r == '&' {
+		size += entityLength(text[size:])
+	}
+	return r, size
+}
+
+func readEscape(text []byte) (r rune, size int) {
+	size = 1
+	for size < len(text) {
+		switch text[size] {
+		case '\\':
+			size++
+		case 'n', 'r', 't', 'b', 'f':
+			return 0, size + 1
+		case 'u':
+			r, ok := hex4(text[size+1:])
+			if !ok {
+				return 0, size
+			}
+			if size += 5; r != '\\' {
+				return r, size
+			}
+		default:
+			return 0, size
+		}
+	}
+	return 0, size
+}
+
+// entityLength measures what follows the ampersand of an XML entity.
+func entityLength(text []byte) int {
+	n := 0
+	for {
+		end := bytes.IndexByte(text[n:min(n+6, len(text))], ';')
+		if end < 0 {
+			return n
+		}
+		switch string(text[n : n+end]) {
+		case "amp":
+			n += end + 1
+		case "lt", "gt", "quot", "apos", "nbsp", "#x22", "#x27", "#x2F", "#x60":
+			return n + end + 1
+		default:
+			return n
+		}
+	}
+}
+
+// stripColours removes a terminal's control sequences, which end in a letter,
+// from text in place.
+func stripColours(text []byte) []byte {
+	n := bytes.IndexByte(text, 0x1b)
+	if n < 0 {
+		return text
+	}
+	for i := n; i < len(text); i++ {
+		if text[i] == 0x1b && i+1 < len(text) && text[i+1] == '[' {
+			end := i + 2
+			for end < len(text) && text[end] >= '0' && text[end] <= '?' {
+				end++
+			}
+			if end < len(text) && isLetter(text[end]) {
+				i = end
+				continue
+			}
+		}
+		text[n] = text[i]
+		n++
+	}
+	return text[:n]
+}
+
+func isLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
+func isDigit(c byte) bool  { return c >= '0' && c <= '9' }
+func isAlnum(c byte) bool  { return isLetter(c) || isDigit(c) }
+func isBlank(c byte) bool  { return c == ' ' || c == '\t' }
+
+// skip returns the first position from i on whose byte is not in the class.
+func skip(text []byte, i int, class func(byte) bool) int {
+	for i < len(text) && class(text[i]) {
+		i++
+	}
+	return i
+}
+
+func hasPrefix(text []byte, prefix string) bool {
+	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
+}

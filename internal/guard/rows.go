@@ -1,0 +1,104 @@
+package guard
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+
+	"example.com/tiergate/internal/store"
+)
+
+// row is a row of guard_indexes.
+type row struct {
+	repo string
+	version
+	createdAt, updatedAt int64
+}
+
+func (r row) index() Index {
+	return Index{
+		Repo:         r.repo,
+		Fingerprints: r.fingerprints,
+		Bytes:        r.fingerprints*packedSize + r.chunks*(1+checksumSize),
+		CreatedAt:    time.UnixMicro(r.createdAt).UTC(),
+		UpdatedAt:    time.UnixMicro(r.updatedAt).UTC(),
+	}
+}
+
+// querier is the store or one of its transactions.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+const selectRows = `SELECT repo, generation, chunks, fingerprints, created_at, updated_at FROM guard_indexes`
+
+func (r *row) fields() []any {
+	return []any{&r.repo, &r.generation, &r.chunks, &r.fingerprints, &r.createdAt, &r.updatedAt}
+}
+
+func readRows(ctx context.Context, q querier) ([]row, error) {
+	rows, err := q.QueryContext(ctx, selectRows)
+	if err != nil {
+		return nil, fmt.Errorf("listing guard indexes: %w", err)
+	}
+	defer rows.Close()
+	var all []row
+	for rows.Next() {
+		var r row
+		if err := rows.Scan(r.fields()...); err != nil {
+			return nil, fmt.Errorf("listing guard indexes: %w", err)
+		}
+		all = append(all, r)
+	}
+	return all, rows.Err()
+}
+
+// lockRow keeps other replicas from changing any index, and reads the repo's.
+func lockRow(ctx context.Context, tx *store.Tx, repo string) (r row, err error) {
+	if err := tx.Lock(ctx, "guard"); err != nil {
+		return row{}, err
+	}
+	err = tx.QueryRowContext(ctx, selectRows+` WHERE repo = $1`, repo).Scan(r.fields()...)
+	return r, err
+}
+
+// readChunks returns a repo's chunks after the first few, in order.
+func readChunks(ctx context.Context, tx *store.Tx, repo string, after int64) ([][]byte, error) {
+	rows, err := tx.QueryContext(ctx, `SELECT data FROM guard_chunks WHERE repo = $1 AND seq > $2 ORDER BY seq`, repo, after)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var chunks [][]byte
+	for rows.Next() {
+		var data []byte
+		if err := rows.Scan(&data); err != nil {
+			return nil, err
+		}
+		chunks = append(chunks, data)
+	}
+	return chunks, rows.Err()
+}
+
+// appendChunk stores the chunk that r has just been advanced by.
+func appendChunk(ctx context.Context, tx *store.Tx, r row, prints []Fingerprint) error {
+	_, err := tx.ExecContext(ctx, `INSERT INTO guard_chunks (repo, seq, data) VALUES ($1, $2, $3)`, r.repo, r.chunks, Pack(prints))
+	return err
+}
+
+func writeRow(ctx context.Context, tx *store.Tx, r row) error {
+	_, err := tx.ExecContext(ctx, `
+		INSERT INTO guard_indexes (repo, generation, chunks, fingerprints, created_at, updated_at) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (repo) DO UPDATE SET chunks = $3, fingerprints = $4, updated_at = $6`,
+		r.repo, r.generation, r.chunks, r.fingerprints, r.createdAt, r.updatedAt)
+	return err
+}
+
+func deleteIndex(ctx context.Context, tx *store.Tx, repo string) error {
+	if _, err := tx.ExecContext(ctx, `DELETE FROM guard_chunks WHERE repo = $1`, repo); err != nil {
+		return err
+	}
+	_, err := tx.ExecContext(ctx, `DELETE FROM guard_indexes WHERE repo = $1`, repo)
+	return err
+}

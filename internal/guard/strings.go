@@ -1,0 +1,287 @@
+package guard
+
+import (
+	"bytes"
+	"iter"
+
+	"github.com/zeebo/xxh3"
+)
+
+const (
+	// A block ends after a long string once it has minBlock bytes, and after any
+	// string at maxBlock. Ending at long strings brings the boundaries back in
+	// step with an earlier turn's when something near the start has changed.
+	longString = 2 << 10
+	minBlock   = 8 << 10
+	maxBlock   = 16 << 10
+	// longestPiece cuts up huge strings, and so bounds every buffer of a scan.
+	longestPiece = 32 << 10
+	// overlap is how many letters of the block before are read again with a block.
+	// It leaves room for a passage whose every line has a long path before it.
+	overlap = 8 * guarantee
+
+	maxStreams = 1024
+	maxNesting = 256
+)
+
+// piece is all or part of a string's inside, as offsets into the JSON text.
+type piece struct{ from, to int }
+
+// block is a run of pieces with a hash of their content.
+type block struct {
+	pieces []piece
+	size   int
+	hash   uint64
+}
+
+// stream is the strings that have the same key inside the same key, such as
+// every "text" in a "content". Reading them as one text finds a passage that is
+// split over content parts or over an array of lines, whatever lies between.
+type stream struct {
+	before, current block
+}
+
+// key identifies all that appendText would read.
+func (s *stream) key() uint64 { return mix(s.before.hash, s.current.hash) }
+
+// appendText appends the text of the current block and the end of the one
+// before, a string a line. clipped says that it may start inside a word.
+func (s *stream) appendText(dst, json []byte) (text []byte, clipped bool) {
+	first, from := s.overlapStart(json)
+	run := piece{-1, -1}
+	for _, pieces := range [...][]piece{s.before.pieces[first:], s.current.pieces} {
+		for _, p := range pieces {
+			switch {
+			case run.from < 0:
+				run = piece{max(p.from, from), p.to}
+				clipped = run.from > p.from
+			case p.from == run.to:
+				run.to = p.to
+			default:
+				dst = append(appendUnescaped(dst, json[run.from:run.to]), '\n')
+				run = p
+			}
+		}
+	}
+	return appendUnescaped(dst, json[run.from:run.to]), clipped
+}
+
+// overlapStart returns the piece and the offset at which the overlap starts.
+func (s *stream) overlapStart(json []byte) (first, from int) {
+	wanted := overlap
+	for first = len(s.before.pieces) - 1; first >= 0; first-- {
+		p := s.before.pieces[first]
+		for from = p.to - 1; from >= p.from; from-- {
+			if wanted -= int(byteKinds[json[from]] & letter); wanted == 0 {
+				return first, from
+			}
+		}
+	}
+	return 0, 0
+}
+
+// walker finds the strings of a JSON text. It validates nothing, because JSON
+// inside a string may be cut short, numbered by line or surrounded by prose.
+type walker struct {
+	json    []byte
+	seed    uint64
+	yield   func(*stream) bool
+	streams []stream
+	byPlace map[uint64]int
+	outer   []place
+}
+
+// place is the hash of the latest key, and of the key that holds its object.
+type place struct{ parent, key uint64 }
+
+// blocks yields a stream each time that its current block is complete. Every
+// string of json, keys included, is in one block.
+func (w *walker) blocks(json []byte, seed uint64) iter.Seq[*stream] {
+	return func(yield func(*stream) bool) {
+		if w.byPlace == nil {
+			w.byPlace = make(map[uint64]int)
+		}
+		w.json, w.seed, w.yield = json, seed, yield
+		_ = w.walk() && w.flush()
+		w.json, w.yield, w.outer = nil, nil, w.outer[:0]
+		w.forget()
+	}
+}
+
+func (w *walker) walk() bool {
+	var at place
+	json := w.json
+	lineEnd := -1
+	for i, loose := 0, 0; i < len(json); i++ {
+		from := i + 1
+		switch json[i] {
+		case '{':
+			if len(w.outer) < maxNesting {
+				w.outer = append(w.outer, at)
+			}
+			at = place{parent: at.key}
+			continue
+		case '}':
+			if n := len(w.outer) - 1; n >= 0 {
+				at, w.outer = w.outer[n], w.outer[:n]
+			}
+			continue
+		case '\n':
+			loose = i + 1
+			continue
+		case '\\':
+			from = loose // an escape: the string's opening quote was cut off
+		case '"':
+		default:
+			continue
+		}
+		if lineEnd < i {
+			lineEnd = endOfLine(json, i)
+		}
+		i = endOfString(json[:lineEnd], from)
+		loose = i + 1
+		if !w.string(&at, piece{from, i}) {
+			return false
+		}
+	}
+	return true
+}
+
+// string files a key or a value, and moves at on to a key.
+func (w *walker) string(at *place, p piece) bool {
+	const keys = 0 // the stream of all keys
+	next := skip(w.json, p.to+1, isSpace)
+	if next < len(w.json) && w.json[next] == ':' {
+		at.key = xxh3.Hash(w.json[p.from:p.to])
+		return w.add(keys, p)
+	}
+	return w.add(mix(at.parent, at.key)|1, p)
+}
+
+func (w *walker) add(place uint64, p piece) bool {
+	i, ok := w.byPlace[place]
+	if !ok {
+		if len(w.streams) == maxStreams && !w.flush() {
+			return false
+		}
+		i = w.open(place)
+	}
+	s := &w.streams[i]
+	for from := p.from; from < p.to; from += longestPiece {
+		to := min(from+longestPiece, p.to)
+		b := &s.current
+		b.pieces = append(b.pieces, piece{from, to})
+		b.size += to - from
+		// Whether a piece continues a string decides how it is joined.
+		b.hash = mix(b.hash+uint64(from-p.from), xxh3.HashSeed(w.json[from:to], w.seed))
+		if b.size >= maxBlock || b.size >= minBlock && to-from >= longString {
+			if !w.yield(s) {
+				return false
+			}
+			s.before, s.current = s.current, block{pieces: s.before.pieces[:0]}
+		}
+	}
+	return true
+}
+
+// open starts a stream, in the buffers of an earlier one if there are any.
+func (w *walker) open(place uint64) int {
+	i := len(w.streams)
+	if i == cap(w.streams) {
+		w.streams = append(w.streams, stream{})
+	}
+	w.streams = w.streams[:i+1]
+	s := &w.streams[i]
+	s.before, s.current = block{pieces: s.before.pieces[:0]}, block{pieces: s.current.pieces[:0]}
+	w.byPlace[place] = i
+	return i
+}
+
+// flush ends every stream.
+func (w *walker) flush() bool {
+	for i := range w.streams {
+		if s := &w.streams[i]; s.current.size > 0 && !w.yield(s) {
+			return false
+		}
+	}
+	w.forget()
+	return true
+}
+
+func (w *walker) forget() {
+	w.streams = w.streams[:0]
+	clear(w.byPlace)
+}
+
+// endOfString returns the offset of the quote that closes the string whose
+// inside starts at from, or the end of line if there is none.
+func endOfString(line []byte, from int) int {
+	for i := from; ; i++ {
+		n := bytes.IndexByte(line[i:], '"')
+		if n < 0 {
+			return len(line)
+		}
+		i += n
+		plain := i
+		for plain > from && line[plain-1] == '\\' {
+			plain--
+		}
+		if (i-plain)%2 == 0 {
+			return i
+		}
+	}
+}
+
+func endOfLine(text []byte, from int) int {
+	if n := bytes.IndexByte(text[from:], '\n'); n >= 0 {
+		return from + n
+	}
+	return len(text)
+}
+
+// holdsJSON reports whether text has strings of its own worth reading: a
+// member or an array of strings, or several lines escaped into one.
+func holdsJSON(text []byte) bool {
+	for i := 0; ; i++ {
+		n := bytes.IndexByte(text[i:], '"')
+		if n < 0 {
+			return hasEscapedLines(text)
+		}
+		i += n
+		before := i
+		for before > 0 && isSpace(text[before-1]) {
+			before--
+		}
+		if before == 0 || text[before-1] == '[' && opensValue(text[:before-1]) ||
+			text[before-1] == ':' && before > 1 && text[before-2] == '"' {
+			return true
+		}
+	}
+}
+
+// opensValue tells an array's bracket from an index's by what is before it.
+func opensValue(before []byte) bool {
+	return len(before) == 0 || bytes.IndexByte([]byte(" \t\n:[("), before[len(before)-1]) >= 0
+}
+
+func hasEscapedLines(text []byte) bool {
+	for {
+		i := bytes.IndexByte(text, '\\')
+		if i < 0 {
+			return false
+		}
+		end := endOfLine(text, i)
+		if end-i >= guarantee/2 && bytes.Count(text[i:end], []byte(`\n`)) >= 2 {
+			return true
+		}
+		text = text[end:]
+	}
+}
+
+func isSpace(c byte) bool { return isBlank(c) || c == '\n' || c == '\r' }
+
+// mix folds b into a. The order matters.
+func mix(a, b uint64) uint64 {
+	a = (a ^ a>>31) * 0xBF58476D1CE4E5B9
+	return (a ^ a>>29 + b) * rollFactor
+}
