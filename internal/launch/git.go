@@ -66,11 +66,3 @@ func submodulePaths(ctx context.Context, root string) ([]string, error) {
 func lines(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
 }
-
-// without returns a copy of env that lacks the named variables.
-func without(env []string, names ...string) []string {
-	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(names, name)
-	})
-}

@@ -92,7 +92,7 @@ func (s *survey) rootOf(ctx context.Context, dir string) (root string, ok bool) 
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
 	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+	if !isFolder(dir) {
 		s.found.doubt("%s is not a folder", dir)
 		return "", false
 	}

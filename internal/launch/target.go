@@ -1,0 +1,94 @@
+package launch
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// The headers that label a call.
+const (
+	labelPrefix        = "x-tiergate-"
+	repoHeader         = "X-Tiergate-Repo"
+	conversationHeader = "X-Tiergate-Conversation"
+	effortHeader       = "X-Tiergate-Effort"
+)
+
+// A Target says where an agent's calls go and how they are labelled.
+type Target struct {
+	Login Login
+	// Model is the model or route to ask for.
+	Model string
+	// Models are others to offer, for an agent that cannot list them itself.
+	Models []string
+	// Repos, Conversation and Effort are sent as headers unless empty.
+	Repos        []string
+	Conversation string
+	Effort       string
+}
+
+// baseURL is what OpenAI clients take. Anthropic's take the root.
+func (t Target) baseURL() string { return t.Login.URL + "/v1" }
+
+// A label is one of the gateway's request headers.
+type label struct {
+	header string
+	// variable carries the value to an agent that reads headers from variables.
+	variable string
+	value    string
+}
+
+// labels returns all the headers, those with no value too.
+func (t Target) labels() []label {
+	repos := make([]string, len(t.Repos))
+	for i, repo := range t.Repos {
+		repos[i] = (&url.URL{Path: repo}).EscapedPath() // agents refuse a header that is not ASCII
+	}
+	return []label{
+		{repoHeader, "TIERGATE_REPO", strings.Join(repos, ",")},
+		{conversationHeader, "TIERGATE_CONVERSATION", t.Conversation},
+		{effortHeader, "TIERGATE_EFFORT", t.Effort},
+	}
+}
+
+func (t Target) headers() []label {
+	return slices.DeleteFunc(t.labels(), func(l label) bool { return l.value == "" })
+}
+
+// setHeaders puts t's labels in a variable that holds one "Name: value" a
+// line. The user's other headers stay, except those that would displace the key.
+func (t Target) setHeaders(e *Environment, variable string) {
+	kept := slices.DeleteFunc(lines(e.get(variable)), func(line string) bool {
+		name, _, _ := strings.Cut(strings.ToLower(line), ":")
+		name = strings.TrimSpace(name)
+		return isLabel(name) || name == "authorization" || name == "x-api-key"
+	})
+	for _, l := range t.headers() {
+		kept = append(kept, l.header+": "+l.value)
+	}
+	e.set(variable, strings.Join(kept, "\n"))
+}
+
+// dropLabels removes the labels of every agent, not just the one to be started,
+// which may start another in a folder that they do not describe.
+func dropLabels(e *Environment) {
+	for _, variable := range []string{anthropicHeaders, openAIHeaders, museHeaders} {
+		if all := lines(e.get(variable)); slices.ContainsFunc(all, isLabel) {
+			e.set(variable, strings.Join(slices.DeleteFunc(all, isLabel), "\n"))
+		}
+	}
+	for _, l := range (Target{}).labels() {
+		e.unset(l.variable)
+	}
+	dropOpencodeLabels(e)
+}
+
+func isLabel(header string) bool {
+	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(header)), labelPrefix)
+}
+
+// setLogin sets both variables, so that the key is never found without its URL.
+func (t Target) setLogin(e *Environment) {
+	e.set(urlVariable, t.Login.URL)
+	e.set(keyVariable, t.Login.Key)
+}
