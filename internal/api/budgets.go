@@ -1,0 +1,46 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"example.com/tiergate/pricing"
+)
+
+// A Budget is one amount in its current period. A budget with "per" has one for each subject.
+type Budget struct {
+	ID       string        `json:"id"`
+	Subject  string        `json:"subject"` // the user, team, repo or key; empty for a shared amount
+	Per      string        `json:"per"`
+	Period   string        `json:"period"`
+	WarnOnly bool          `json:"warn_only"`
+	Limit    pricing.Money `json:"limit_usd"`
+	Spent    pricing.Money `json:"spent_usd"`
+	Held     pricing.Money `json:"held_usd"`
+	ResetsAt time.Time     `json:"resets_at"`
+}
+
+// Budgets is a list of budgets.
+type Budgets struct {
+	Budgets []Budget `json:"budgets"`
+}
+
+// A BudgetQuery picks budgets. The zero value asks for all that the caller may see.
+type BudgetQuery struct {
+	Mine bool   // only those that apply to the caller's own calls, as always for a member
+	Repo string // the repo of those calls; implies Mine
+}
+
+// Budgets returns the state of budgets.
+func (c *Client) Budgets(ctx context.Context, q BudgetQuery) (Budgets, error) {
+	query := url.Values{}
+	if q.Mine {
+		query.Set("mine", "true")
+	}
+	if q.Repo != "" {
+		query.Set("repo", q.Repo)
+	}
+	return call[Budgets](ctx, c, http.MethodGet, "/budgets", query, nil)
+}

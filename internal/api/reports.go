@@ -1,0 +1,157 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.com/tiergate/pricing"
+)
+
+// Usage counts what calls consumed.
+type Usage struct {
+	InputTokens     int64 `json:"input_tokens"` // cached ones included
+	CachedTokens    int64 `json:"cached_tokens"`
+	OutputTokens    int64 `json:"output_tokens"` // reasoning included
+	ReasoningTokens int64 `json:"reasoning_tokens"`
+	Searches        int64 `json:"searches"`
+}
+
+// A Call is one row of the ledger.
+type Call struct {
+	ID               string    `json:"id"`
+	StartedAt        time.Time `json:"started_at"`
+	User             string    `json:"user"`
+	Team             string    `json:"team"`
+	KeyID            string    `json:"key_id"`
+	Repo             string    `json:"repo"`
+	Conversation     string    `json:"conversation"`
+	RootConversation string    `json:"root_conversation"`
+	Agent            string    `json:"agent"`
+	Format           string    `json:"format"`
+	RequestedModel   string    `json:"requested_model"`
+	Model            string    `json:"model"`
+	Tier             string    `json:"tier"`
+	Class            string    `json:"class"`
+	Rule             string    `json:"rule"`
+	Reason           string    `json:"reason"`
+	Rerouted         bool      `json:"rerouted"`
+	Guard            string    `json:"guard,omitempty"` // what the guard found; never shown to a member
+	Effort           string    `json:"effort"`
+	Status           int       `json:"status"`
+	Outcome          string    `json:"outcome"`
+	ErrorCode        string    `json:"error_code"`
+	Attempts         int       `json:"attempts"`
+	Usage
+	UsageSource  string        `json:"usage_source"`
+	Cost         pricing.Money `json:"cost_usd"`
+	StandardCost pricing.Money `json:"standard_cost_usd"` // the same usage at Standard prices
+	ListCost     pricing.Money `json:"list_cost_usd"`     // and that without the prompt cache
+	WaitedMS     int64         `json:"waited_ms"`
+	DurationMS   int64         `json:"duration_ms"`
+}
+
+// Calls is one page of calls, newest first.
+type Calls struct {
+	Calls      []Call `json:"calls"`
+	NextCursor string `json:"next_cursor"` // empty on the last page
+}
+
+// Totals sums up some settled calls.
+type Totals struct {
+	Calls          int64 `json:"calls"`
+	Sent           int64 `json:"sent"`
+	Refused        int64 `json:"refused"`
+	Rerouted       int64 `json:"rerouted"`
+	GuardMatches   int64 `json:"guard_matches"` // zero for a member
+	EstimatedCalls int64 `json:"estimated_calls"`
+	Usage
+	Cost          pricing.Money `json:"cost_usd"`
+	EstimatedCost pricing.Money `json:"estimated_cost_usd"` // the part of Cost that the provider did not report
+	StandardCost  pricing.Money `json:"standard_cost_usd"`
+	ListCost      pricing.Money `json:"list_cost_usd"`
+}
+
+// A SpendRow is the spend of one group.
+type SpendRow struct {
+	Key  string   `json:"key"`  // Keys, joined by " / "
+	Keys []string `json:"keys"` // the group's value of each dimension; "" where the calls have none
+	Totals
+}
+
+// Spend is a report, costliest row first, or in order of time when grouped by time.
+type Spend struct {
+	By       []string      `json:"by"`
+	From     time.Time     `json:"from"`
+	To       *time.Time    `json:"to"` // nil for no end
+	Timezone string        `json:"timezone"`
+	Rows     []SpendRow    `json:"rows"`
+	Total    Totals        `json:"total"`
+	TotalUSD pricing.Money `json:"total_usd"`
+}
+
+// A Conversation sums up the calls of an agent and its subagents.
+type Conversation struct {
+	ID        string    `json:"id"`
+	User      string    `json:"user"`
+	Repos     []string  `json:"repos"`
+	Agents    []string  `json:"agents"`
+	Subagents int       `json:"subagents"`
+	FirstAt   time.Time `json:"first_at"`
+	LastAt    time.Time `json:"last_at"`
+	Totals
+}
+
+// Conversations is a list of conversations.
+type Conversations struct {
+	Conversations []Conversation `json:"conversations"`
+}
+
+func (f Filter) with(name, value string, limit int) url.Values {
+	query := f.Values()
+	if value != "" {
+		query.Set(name, value)
+	}
+	if limit != 0 {
+		query.Set("limit", strconv.Itoa(limit))
+	}
+	return query
+}
+
+// Calls returns a page of calls. A zero limit and an empty cursor ask for the first page of the usual size.
+func (c *Client) Calls(ctx context.Context, f Filter, limit int, cursor string) (Calls, error) {
+	return call[Calls](ctx, c, http.MethodGet, "/calls", f.with("cursor", cursor, limit), nil)
+}
+
+// Call returns one call.
+func (c *Client) Call(ctx context.Context, id string) (Call, error) {
+	return call[Call](ctx, c, http.MethodGet, "/calls/"+url.PathEscape(id), nil, nil)
+}
+
+// Spend sums up calls by some dimensions, or by repo.
+func (c *Client) Spend(ctx context.Context, f Filter, by ...string) (Spend, error) {
+	return call[Spend](ctx, c, http.MethodGet, "/spend", f.with("by", strings.Join(by, ","), 0), nil)
+}
+
+// SpendCSV is Spend as CSV.
+func (c *Client) SpendCSV(ctx context.Context, f Filter, by ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	query := f.with("by", strings.Join(by, ","), 0)
+	query.Set("format", "csv")
+	resp, err := c.roundTrip(ctx, http.MethodGet, "/spend", query, "", nil)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	return io.ReadAll(resp.Body)
+}
+
+// Conversations sums up calls by conversation.
+func (c *Client) Conversations(ctx context.Context, f Filter, limit int) (Conversations, error) {
+	return call[Conversations](ctx, c, http.MethodGet, "/conversations", f.with("", "", limit), nil)
+}
