@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -131,7 +130,5 @@ func printEnvJSON(w io.Writer, changes []launch.Change, file launch.ConfigFile) 
 			settings.Set[change.Name] = change.Value
 		}
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(settings)
+	return printJSON(w, settings)
 }

@@ -1,7 +1,140 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"example.com/tiergate/internal/api"
+	"example.com/tiergate/internal/launch"
+)
+
+// maxKeyBytes leaves room for a CI token.
+const maxKeyBytes = 64 << 10
 
 func newLoginCommand() *cobra.Command {
-	return &cobra.Command{Use: "login"}
+	var forget bool
+	cmd := &cobra.Command{
+		Use:   "login [URL]",
+		Short: "Save the gateway's URL and your key",
+		Long: `Check a key with the gateway, then save both in a file that only you can read.
+
+The key is typed at a prompt, piped in, or taken from TIERGATE_KEY; it is never an
+argument, which the shell's history would keep. Without URL, the gateway is
+TIERGATE_URL or the one saved before. While those two variables are set they
+outrank the saved login, and the saved key goes to no URL but its own.`,
+		Example: `  tiergate login https://tiergate.example.com
+  tiergate login https://tiergate.example.com < key.txt
+  tiergate login --forget`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 1 || forget && len(args) > 0 {
+				return errors.New("login takes one URL, or --forget; the key is typed at the prompt or piped in")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !forget {
+				return logIn(cmd, args)
+			}
+			if err := launch.ForgetLogin(); err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), `No login is saved now. A key stays valid until "tiergate keys revoke".`)
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&forget, "forget", false, "remove the saved login")
+	return cmd
+}
+
+func logIn(cmd *cobra.Command, args []string) error {
+	saved, _ := launch.SavedLogin() // a damaged one is about to be replaced
+	raw := cmp.Or(strings.Join(args, ""), os.Getenv("TIERGATE_URL"), saved.URL)
+	if raw == "" {
+		return errors.New(`name the gateway, as in "tiergate login https://tiergate.example.com"`)
+	}
+	root, err := launch.GatewayURL(raw)
+	if err != nil {
+		return err
+	}
+	if inTheClear(root) {
+		fmt.Fprintln(cmd.ErrOrStderr(), "tiergate: this URL is not https, so the key and your code will cross the network unencrypted")
+	}
+	key, err := askForKey(cmd, root)
+	if err != nil {
+		return err
+	}
+	login, err := launch.NewLogin(root, key)
+	if err != nil {
+		return err
+	}
+	me, err := api.NewClient(login.URL, login.Key).Me(cmd.Context())
+	if err != nil {
+		return fmt.Errorf("nothing was saved: %w", err)
+	}
+	if err := launch.SaveLogin(login); err != nil {
+		return err
+	}
+	path, err := launch.LoginFile()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "Logged in to %s as %s. Saved in %s.\n", login.URL, plain(describeCaller(me)), path)
+	if inEffect, _ := launch.LoadLogin(); inEffect != login {
+		fmt.Fprintln(cmd.ErrOrStderr(), "tiergate: TIERGATE_URL or TIERGATE_KEY is set, and outranks this login until you unset it")
+	}
+	return nil
+}
+
+// askForKey prefers a key that is piped in, then TIERGATE_KEY, then a prompt.
+func askForKey(cmd *cobra.Command, root string) (string, error) {
+	key := os.Getenv("TIERGATE_KEY")
+	if own, err := launch.GatewayURL(os.Getenv("TIERGATE_URL")); err == nil && own != root {
+		key = "" // it is another gateway's
+	}
+	if stdin := int(os.Stdin.Fd()); term.IsTerminal(stdin) {
+		if key != "" {
+			return key, nil
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "Key for %s: ", root)
+		typed, err := term.ReadPassword(stdin)
+		fmt.Fprintln(cmd.ErrOrStderr())
+		if err != nil {
+			return "", fmt.Errorf("read the key: %w", err)
+		}
+		return string(typed), nil
+	}
+	piped, err := bufio.NewReader(io.LimitReader(cmd.InOrStdin(), maxKeyBytes)).ReadString('\n')
+	if err != nil && !errors.Is(err, io.EOF) {
+		return "", fmt.Errorf("read the key: %w", err)
+	}
+	if key = cmp.Or(strings.TrimSpace(piped), key); key == "" {
+		return "", errors.New("no key was given; pipe it in, or run this in a terminal to type it")
+	}
+	return key, nil
+}
+
+func inTheClear(root string) bool {
+	u, err := url.Parse(root)
+	if err != nil || u.Scheme == "https" || u.Hostname() == "localhost" {
+		return false
+	}
+	address, err := netip.ParseAddr(u.Hostname())
+	return err != nil || !address.IsLoopback()
+}
+
+func describeCaller(me api.Me) string {
+	if me.Team == "" {
+		return fmt.Sprintf("%s (%s)", me.User, me.Role)
+	}
+	return fmt.Sprintf("%s (%s, team %s)", me.User, me.Role, me.Team)
 }

@@ -1,7 +1,140 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.com/tiergate/internal/api"
+	"example.com/tiergate/internal/launch"
+)
+
+// A statusReport is the gateway as one engineer sees it from one checkout.
+type statusReport struct {
+	URL      string         `json:"url"`
+	Me       api.Me         `json:"me"`
+	Checkout checkoutStatus `json:"checkout"`
+	Today    api.Totals     `json:"today"`
+	Budgets  []api.Budget   `json:"budgets"`
+}
+
+type checkoutStatus struct {
+	Repos  []string `json:"repos"`
+	Doubts []string `json:"doubts,omitempty"`
+	api.Explanation
+}
 
 func newStatusCommand() *cobra.Command {
-	return &cobra.Command{Use: "status"}
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show who you are, this checkout's class and why, today's spend and your budgets",
+		Long: `Show who your key stands for, what "tiergate run" would get in this checkout and
+why, what you have spent today in the gateway's time zone, and the budgets that
+your calls from here count against.`,
+		Example: "  tiergate status\n  tiergate status --json",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		report, err := gatherStatus(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), report)
+		}
+		return report.write(cmd.OutOrStdout())
+	}
+	return cmd
+}
+
+func gatherStatus(ctx context.Context) (r statusReport, err error) {
+	login, err := launch.LoadLogin()
+	if err != nil {
+		return r, err
+	}
+	r.URL = login.URL
+	client := api.NewClient(login.URL, login.Key)
+	if r.Me, err = client.Me(ctx); err != nil {
+		return r, err
+	}
+	evidence, err := launch.Inspect(ctx, ".")
+	if err != nil {
+		return r, err
+	}
+	answer, err := client.Explain(ctx, api.ExplainRequest{Repos: evidence.Repos, Model: launch.DefaultModel})
+	if err != nil {
+		return r, err
+	}
+	r.Checkout = checkoutStatus{evidence.Repos, evidence.Doubts, answer}
+
+	spend, err := client.Spend(ctx, api.Filter{From: r.Me.Today, User: r.Me.User}, "tier")
+	if err != nil {
+		return r, err
+	}
+	r.Today = spend.Total
+	budgets, err := client.Budgets(ctx, api.BudgetQuery{Mine: true, Repo: answer.Repo})
+	r.Budgets = budgets.Budgets
+	return r, err
+}
+
+func (r statusReport) write(w io.Writer) error {
+	line := func(label, text string) { fmt.Fprintf(w, "%-9s %s\n", label, plain(text)) }
+	line("Gateway", r.URL)
+	line("User", describeCaller(r.Me))
+	line("Key", describeKey(r.Me))
+	line("Repos", strings.Join(r.Checkout.Repos, ", "))
+	class := r.Checkout.Class
+	if r.Checkout.Rule != "" && strings.HasSuffix(r.Checkout.Reason, class) {
+		class += ", by the rule for " + r.Checkout.Rule
+	}
+	line("Class", class)
+	line("Calls", outlookOf(r.Checkout.Explanation, launch.DefaultModel, r.Checkout.Doubts))
+	calls := thousands(r.Today.Calls) + " calls"
+	if r.Today.Calls == 1 {
+		calls = "1 call"
+	}
+	line("Today", fmt.Sprintf("%s in %s (%s, %s)", usd(r.Today.Cost), calls, r.Me.Today, r.Me.Timezone))
+	if len(r.Budgets) == 0 {
+		line("Budgets", "none")
+		return nil
+	}
+
+	fmt.Fprintln(w)
+	budgets := newTable("BUDGET", "FOR", ">SPENT", ">LIMIT", ">LEFT", "RESETS")
+	for _, b := range r.Budgets {
+		name := b.ID
+		if b.WarnOnly {
+			name += " (warns only)"
+		}
+		budgets.add(name, b.Subject, usd(b.Spent), usd(b.Limit), usd(max(b.Limit-b.Spent, 0)), localTime(b.ResetsAt))
+	}
+	return budgets.write(w)
+}
+
+// describeKey gives the key's id and whatever narrows it.
+func describeKey(me api.Me) string {
+	facts := []string{me.KeyID}
+	if me.Repo != "" {
+		facts = append(facts, "bound to "+me.Repo)
+	}
+	if me.StandardOnly {
+		facts = append(facts, "Standard only")
+	}
+	if me.MaxEffort != "" {
+		facts = append(facts, "effort up to "+me.MaxEffort)
+	}
+	if me.RPM > 0 {
+		facts = append(facts, thousands(me.RPM)+" requests a minute")
+	}
+	if me.TPM > 0 {
+		facts = append(facts, thousands(me.TPM)+" tokens a minute")
+	}
+	if me.ExpiresAt != nil {
+		facts = append(facts, "expires "+localTime(*me.ExpiresAt))
+	}
+	return strings.Join(facts, ", ")
 }

@@ -35,6 +35,8 @@ type Agent struct {
 	// file says what must go in the agent's own config when it is started
 	// without those settings. Nil if the variables are enough.
 	file func(Target) ConfigFile
+	// needsModels is set for an agent that offers only the models in its config.
+	needsModels bool
 }
 
 // An intent is what an agent's own arguments ask for.

@@ -165,3 +165,15 @@ func replacePrivately(path string, data []byte) error {
 	}
 	return nil
 }
+
+// ForgetLogin removes the saved login. It is no error if there is none.
+func ForgetLogin() error {
+	path, err := LoginFile()
+	if err != nil {
+		return err
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("remove the saved login: %w", err)
+	}
+	return nil
+}

@@ -17,7 +17,7 @@ const (
 )
 
 func opencode() Agent {
-	return Agent{Name: "opencode", read: readOpencode, configure: configureOpencode, command: opencodeCommand}
+	return Agent{Name: "opencode", read: readOpencode, configure: configureOpencode, command: opencodeCommand, needsModels: true}
 }
 
 func readOpencode(args arguments) (intent, error) {

@@ -5,7 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
@@ -105,14 +105,15 @@ func (p *Plan) Command(env []string) (args, environment []string, err error) {
 
 // Exec gives the terminal and all signals to the agent, whose program is at
 // path. Where it can, it replaces this process and returns only on failure;
-// elsewhere it returns the agent's exit status.
+// elsewhere it returns the agent's exit status. A program that cannot be started
+// gives an *fs.PathError.
 func (p *Plan) Exec(path string) (status int, err error) {
 	args, env, err := p.Command(os.Environ())
 	if err != nil {
 		return 0, err
 	}
 	if status, err = become(path, args, env); err != nil {
-		return 0, fmt.Errorf("start %s: %w", path, err)
+		return 0, &fs.PathError{Op: "start", Path: path, Err: err}
 	}
 	return status, nil
 }

@@ -38,14 +38,18 @@ type label struct {
 	value    string
 }
 
-// labels returns all the headers, those with no value too.
-func (t Target) labels() []label {
+func (t Target) repoLabel() string {
 	repos := make([]string, len(t.Repos))
 	for i, repo := range t.Repos {
 		repos[i] = (&url.URL{Path: repo}).EscapedPath() // agents refuse a header that is not ASCII
 	}
+	return strings.Join(repos, ",")
+}
+
+// labels returns all the headers, those with no value too.
+func (t Target) labels() []label {
 	return []label{
-		{repoHeader, "TIERGATE_REPO", strings.Join(repos, ",")},
+		{repoHeader, "TIERGATE_REPO", t.repoLabel()},
 		{conversationHeader, "TIERGATE_CONVERSATION", t.Conversation},
 		{effortHeader, "TIERGATE_EFFORT", t.Effort},
 	}
