@@ -1,7 +1,63 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"example.com/tiergate/internal/api"
+)
 
 func newBudgetsCommand() *cobra.Command {
-	return &cobra.Command{Use: "budgets"}
+	var query api.BudgetQuery
+	cmd := &cobra.Command{
+		Use:   "budgets",
+		Short: "Show each budget's use and when it resets",
+		Long: `Show what each budget has spent in its period, and what calls under way hold of it.
+A member sees the budgets that apply to their own calls.`,
+		Example: "  tiergate budgets\n  tiergate budgets --mine --repo github.com/acme/app",
+		Args:    cobra.NoArgs,
+	}
+	cmd.Flags().BoolVar(&query.Mine, "mine", false, "only the budgets that apply to your own calls")
+	cmd.Flags().StringVar(&query.Repo, "repo", "", "only those that apply to your calls from this repository")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		client, err := connect()
+		if err != nil {
+			return err
+		}
+		list, err := client.Budgets(cmd.Context(), query)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), list)
+		}
+		return printBudgets(cmd.OutOrStdout(), list.Budgets)
+	}
+	return cmd
+}
+
+func printBudgets(w io.Writer, budgets []api.Budget) error {
+	if len(budgets) == 0 {
+		_, err := fmt.Fprintln(w, "No budget applies.")
+		return err
+	}
+	t := newTable("BUDGET", "SUBJECT", "PERIOD", ">LIMIT", ">SPENT", ">HELD", ">USED", "RESETS", "STATE")
+	for _, b := range budgets {
+		var used string
+		if b.Limit > 0 {
+			used = fmt.Sprintf("%d%%", int64(100*float64(b.Spent)/float64(b.Limit)))
+		}
+		state := "ok"
+		if b.Spent >= b.Limit {
+			state = "exhausted"
+		}
+		if b.WarnOnly {
+			state += " (warns only)"
+		}
+		t.add(b.ID, b.Subject, b.Period, usd(b.Limit), usd(b.Spent), usd(b.Held), used, localTime(b.ResetsAt), state)
+	}
+	return t.write(w)
 }

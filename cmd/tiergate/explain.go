@@ -1,7 +1,100 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.com/tiergate/internal/api"
+	"example.com/tiergate/internal/launch"
+	"example.com/tiergate/internal/policy"
+)
 
 func newExplainCommand() *cobra.Command {
-	return &cobra.Command{Use: "explain"}
+	var req api.ExplainRequest
+	cmd := &cobra.Command{
+		Use:   "explain [REPO...]",
+		Short: "Say which model a call would get, and why",
+		Long: `Ask the gateway what it would do with a call made with your key. Nothing is sent to a model.
+
+Without a repository, it asks about the remotes of the checkout that you are in.
+A real call can still be kept off Contributor by its prompt or its conversation,
+or be stopped by a budget. A refusal is an answer too, so the exit status is 0.`,
+		Example: `  tiergate explain
+  tiergate explain --repo github.com/acme/billing --model muse-spark-1.3-contributor --effort ultra`,
+	}
+	flags := cmd.Flags()
+	remotes := flags.StringSlice("repo", nil, "a repository or remote that the call names; may be repeated")
+	flags.StringVar(&req.Model, "model", "auto", "the model or route that the call names")
+	flags.StringVar(&req.Effort, "effort", "", "the reasoning effort that it asks for")
+	flags.StringVar(&req.Format, "format", "", "its wire format: responses, chat or messages")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := connect()
+		if err != nil {
+			return err
+		}
+		evidence := namedRepos(append(*remotes, args...))
+		if len(evidence.Repos) == 0 {
+			if evidence, err = launch.Inspect(cmd.Context(), "."); err != nil {
+				return err
+			}
+		}
+		req.Repos = evidence.Repos
+		answer, err := client.Explain(cmd.Context(), req)
+		if err != nil {
+			return err
+		}
+		for _, doubt := range evidence.Doubts {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Note:", plain(doubt))
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), answer)
+		}
+		return printExplanation(cmd.OutOrStdout(), answer)
+	}
+	return cmd
+}
+
+// namedRepos normalises remotes here, so that a password in one never leaves this machine.
+func namedRepos(remotes []string) (evidence launch.Evidence) {
+	for i, remote := range remotes {
+		repo, err := policy.ParseRepo(remote)
+		if err != nil {
+			repo = launch.Unknown
+			evidence.Doubts = append(evidence.Doubts, fmt.Sprintf("repository %d counts as unknown: %v", i+1, err))
+		}
+		evidence.Repos = append(evidence.Repos, repo)
+	}
+	return evidence
+}
+
+func printExplanation(w io.Writer, e api.Explanation) error {
+	var out strings.Builder
+	line := func(label, text string) {
+		if text != "" {
+			fmt.Fprintf(&out, "%-10s %s\n", label+":", plain(text))
+		}
+	}
+	switch {
+	case !e.Allowed:
+		line("Call", "refused with "+e.ErrorCode)
+	case e.Rerouted:
+		line("Call", "allowed, and rerouted to Standard")
+	default:
+		line("Call", "allowed")
+	}
+	line("Repo", cmp.Or(e.Repo, "unknown"))
+	line("Rule", e.Rule)
+	line("Class", e.Class)
+	line("Model", e.Model)
+	line("Fallbacks", strings.Join(e.Fallbacks, ", "))
+	line("Tier", e.Tier)
+	line("Effort", e.Effort)
+	line("Reason", e.Reason+" ("+e.Message+")")
+	_, err := io.WriteString(w, out.String())
+	return err
 }

@@ -1,7 +1,134 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/tiergate/internal/api"
+)
 
 func newSpendCommand() *cobra.Command {
-	return &cobra.Command{Use: "spend"}
+	var f api.Filter
+	cmd := &cobra.Command{
+		Use:   "spend",
+		Short: "Report what was spent, and on what",
+		Long: `Report what settled calls cost, to the nano-dollar. A member sees only their own.
+
+The range runs from --from up to, but not including, --to. A bare date is midnight
+in the gateway's time zone, and the default is this month.`,
+		Example: `  tiergate spend
+  tiergate spend --by team,tier --from 2027-01-01 --to 2027-02-01
+  tiergate spend --by user --repo 'github.com/acme/**' --csv > spend.csv`,
+		Args: cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	by := flags.StringSlice("by", []string{"repo"},
+		"group by repo, team, user, model, tier, effort, agent, day, hour, key, conversation, subagent, outcome or reason, or by several")
+	rangeFlags(cmd, &f)
+	flags.StringVar(&f.KeyID, "key-id", "", "only the calls of the key with this id")
+	flags.StringVar(&f.Conversation, "conversation", "", "only this conversation, with its subagents")
+	flags.StringVar(&f.Agent, "agent", "", "only this agent's calls")
+	flags.StringVar(&f.Model, "model", "", "only calls served by this model")
+	flags.StringVar(&f.Tier, "tier", "", "only calls on standard, or on contributor")
+	flags.StringVar(&f.Effort, "effort", "", "only calls at this effort")
+	flags.StringVar(&f.Outcome, "outcome", "", "only calls that ended so, such as completed or cancelled")
+	flags.StringVar(&f.Reason, "reason", "", "only calls with this reason, such as repo_unknown")
+	flags.StringVar(&f.Missing, "missing", "", "only calls that lack this, such as repo or team")
+	flags.BoolVar(&f.Estimated, "estimated", false, "only calls whose cost is an estimate")
+	format := flags.String("format", "table", "table, json or csv")
+	asJSON, asCSV := jsonFlag(cmd), flags.Bool("csv", false, "print CSV that is safe to open in a spreadsheet")
+	cmd.MarkFlagsMutuallyExclusive("format", "json", "csv")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !slices.Contains([]string{"table", "json", "csv"}, *format) {
+			return errors.New("--format is table, json or csv")
+		}
+		client, err := connect()
+		if err != nil {
+			return err
+		}
+		if *asCSV || *format == "csv" {
+			text, err := client.SpendCSV(cmd.Context(), f, *by...)
+			if err == nil {
+				_, err = cmd.OutOrStdout().Write(text)
+			}
+			return err
+		}
+		spend, err := client.Spend(cmd.Context(), f, *by...)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON || *format == "json":
+			return printJSON(cmd.OutOrStdout(), spend)
+		}
+		return printSpend(cmd.OutOrStdout(), spend)
+	}
+	return cmd
+}
+
+// rangeFlags adds the filters that every report of calls has.
+func rangeFlags(cmd *cobra.Command, f *api.Filter) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.From, "from", "", "the start: a date or an RFC 3339 time")
+	flags.StringVar(&f.To, "to", "", "the end, which is not included")
+	flags.StringVar(&f.Repo, "repo", "", "only this repository, or those that match this pattern")
+	flags.StringVar(&f.User, "user", "", "only this user's calls")
+	flags.StringVar(&f.Team, "team", "", "only this team's calls")
+}
+
+func printSpend(w io.Writer, spend api.Spend) error {
+	span := "from " + rangeEnd(spend.From, spend.Timezone)
+	if spend.To != nil {
+		span += " until " + rangeEnd(*spend.To, spend.Timezone)
+	}
+	span += " (" + plain(spend.Timezone) + ")"
+	if len(spend.Rows) == 0 {
+		_, err := fmt.Fprintf(w, "No calls %s.\n", span)
+		return err
+	}
+	fmt.Fprintf(w, "Spend %s\n\n", span)
+	var headings []string
+	for _, dimension := range spend.By {
+		headings = append(headings, strings.ToUpper(plain(dimension)))
+	}
+	t := newTable(append(headings, ">CALLS", ">INPUT", ">CACHED", ">OUTPUT", ">COST")...)
+	// Every cost gets as many decimals as the longest, so that the points line up.
+	decimals := func(text string) int { return len(text) - strings.IndexByte(text, '.') }
+	most := decimals(usd(spend.TotalUSD))
+	for _, row := range spend.Rows {
+		most = max(most, decimals(usd(row.Cost)))
+	}
+	add := func(keys []string, sum api.Totals) {
+		cost := usd(sum.Cost)
+		t.add(append(keys, thousands(sum.Calls), thousands(sum.InputTokens), thousands(sum.CachedTokens),
+			thousands(sum.OutputTokens), cost+strings.Repeat("0", most-decimals(cost)))...)
+	}
+	for _, row := range spend.Rows {
+		keys := make([]string, len(row.Keys))
+		for i, key := range row.Keys {
+			keys[i] = cmp.Or(key, "(none)")
+		}
+		add(keys, row.Totals)
+	}
+	add(append([]string{"TOTAL"}, slices.Repeat([]string{" "}, len(spend.By)-1)...), spend.Total)
+	if err := t.write(w); err != nil || spend.Total.EstimatedCalls == 0 {
+		return err
+	}
+	_, err := fmt.Fprintf(w, "\n%s of this is estimated: the provider reported no usage for %s of the calls.\n",
+		usd(spend.Total.EstimatedCost), thousands(spend.Total.EstimatedCalls))
+	return err
+}
+
+// rangeEnd writes a time in the gateway's zone, and midnight as a bare date.
+func rangeEnd(t time.Time, zone string) string {
+	if location, err := time.LoadLocation(zone); err == nil {
+		t = t.In(location)
+	}
+	return strings.TrimSuffix(t.Format(time.DateTime), " 00:00:00")
 }

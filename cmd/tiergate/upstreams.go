@@ -1,7 +1,74 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+)
 
 func newUpstreamsCommand() *cobra.Command {
-	return &cobra.Command{Use: "upstreams"}
+	cmd := &cobra.Command{Use: "upstreams", Short: "List provider accounts, and release one from quarantine"}
+	cmd.AddCommand(newUpstreamsListCommand(), newUpstreamsReleaseCommand())
+	return cmd
+}
+
+func newUpstreamsListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the upstreams and their state", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		client, err := connect()
+		if err != nil {
+			return err
+		}
+		list, err := client.Upstreams(cmd.Context())
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), list)
+		}
+		t := newTable("UPSTREAM", "URL", ">MODELS", "TRAINS", "STATE")
+		for _, u := range list.Upstreams {
+			trains, state := "no", "ok"
+			if u.Trains {
+				trains = "yes"
+			}
+			if u.QuarantinedAt != nil {
+				state = "quarantined since " + localTime(*u.QuarantinedAt) + ": " + u.Reason
+			}
+			t.add(u.ID, u.BaseURL, strconv.Itoa(len(u.Models)), trains, state)
+		}
+		return t.write(cmd.OutOrStdout())
+	}
+	return cmd
+}
+
+func newUpstreamsReleaseCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "release ID",
+		Short: "End an upstream's quarantine",
+		Long: `Let an upstream take proprietary calls again (admins only).
+
+An upstream is quarantined when a reply shows that it may train on calls that were
+meant for Standard. Find the cause first: "tiergate doctor" can tell whether its
+key is a subscription key.`,
+		Example: "  tiergate upstreams release meta",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			client, err := connect()
+			if err != nil {
+				return err
+			}
+			release, err := client.ReleaseUpstream(cmd.Context(), args[0])
+			switch {
+			case err != nil:
+			case release.Released:
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Released %s: it takes proprietary calls again.\n", plain(release.ID))
+			default:
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s was not quarantined.\n", plain(release.ID))
+			}
+			return err
+		},
+	}
 }
