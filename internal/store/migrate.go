@@ -54,7 +54,6 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect) error {
 }
 
 func translate(script string, dialect goose.Dialect) string {
-	script = strings.ReplaceAll(script, "${ROWID}", "BIGINT")
 	if dialect == goose.DialectPostgres {
 		return onlyPostgres.ReplaceAllString(onlySQLite.ReplaceAllString(script, ""), "$1")
 	}

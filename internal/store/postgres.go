@@ -14,20 +14,24 @@ import (
 )
 
 const (
-	maxConnections = 16
-	connectTimeout = 3 * time.Second
+	// Reads and writes have a pool each, so that slow reports cannot keep the
+	// ledger or its heartbeat waiting for a connection.
+	readConnections  = 8
+	writeConnections = 6
+	connectTimeout   = 3 * time.Second
 
 	// A replica that freezes inside a write would keep its locks, and so stop
 	// all the others. The server ends its session instead.
 	limitIdleWrite = `SET idle_in_transaction_session_timeout = '10s'`
-	allowIdleRead  = `SET LOCAL idle_in_transaction_session_timeout = 0`
+	allowIdleWrite = `SET LOCAL idle_in_transaction_session_timeout = 0`
 	// The locks rely on each statement seeing what was committed before it.
 	readCommitted = `SET default_transaction_isolation = 'read committed'`
 )
 
 type postgresEngine struct {
-	pool  *sql.DB
-	watch *watchdog
+	readers *sql.DB
+	writers *sql.DB
+	watch   *watchdog
 }
 
 func openPostgres(ctx context.Context, url string, log *slog.Logger) (*postgresEngine, error) {
@@ -45,12 +49,15 @@ func openPostgres(ctx context.Context, url string, log *slog.Logger) (*postgresE
 	}
 	e := &postgresEngine{watch: startWatchdog(ctx, cfg.Config.Copy(), log)}
 	cfg.DialFunc = e.watch.dial
-	e.pool = stdlib.OpenDB(*cfg, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+	e.readers = stdlib.OpenDB(*cfg)
+	e.readers.SetMaxOpenConns(readConnections)
+	e.readers.SetMaxIdleConns(readConnections)
+	e.writers = stdlib.OpenDB(*cfg, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, limitIdleWrite+"; "+readCommitted)
 		return err
 	}))
-	e.pool.SetMaxOpenConns(maxConnections)
-	e.pool.SetMaxIdleConns(maxConnections)
+	e.writers.SetMaxOpenConns(writeConnections)
+	e.writers.SetMaxIdleConns(writeConnections)
 	if err := e.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the PostgreSQL database %q: %w", cfg.Database, err), e.close())
 	}
@@ -61,34 +68,29 @@ func openPostgres(ctx context.Context, url string, log *slog.Logger) (*postgresE
 // polls, and does not cover the making of its version table.
 func (e *postgresEngine) migrate(ctx context.Context) error {
 	return e.write(ctx, func(tx *Tx) error {
-		if _, err := tx.ExecContext(ctx, allowIdleRead); err != nil {
+		if _, err := tx.ExecContext(ctx, allowIdleWrite); err != nil {
 			return err
 		}
 		if err := tx.Lock(ctx, "migrations"); err != nil {
 			return err
 		}
-		return migrate(ctx, e.pool, goose.DialectPostgres)
+		return migrate(ctx, e.writers, goose.DialectPostgres)
 	})
 }
 
 func (e *postgresEngine) read(ctx context.Context, fn func(*Tx) error) error {
-	tx, err := e.pool.BeginTx(ctx, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead})
+	tx, err := e.readers.BeginTx(ctx, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead})
 	if err != nil {
 		return err
 	}
-	return finish(tx, nil, func(tx *Tx) error {
-		if _, err := tx.ExecContext(ctx, allowIdleRead); err != nil {
-			return err
-		}
-		return fn(tx)
-	})
+	return finish(tx, nil, fn)
 }
 
 func (e *postgresEngine) write(ctx context.Context, fn func(*Tx) error) error {
 	// After a restart of the server every pooled connection is dead, and only
 	// its next use shows it. Nothing has run yet, so try the next one.
 	for tries := 0; ; tries++ {
-		conn, err := e.pool.Conn(ctx)
+		conn, err := e.writers.Conn(ctx)
 		if err != nil {
 			return err
 		}
@@ -98,7 +100,7 @@ func (e *postgresEngine) write(ctx context.Context, fn func(*Tx) error) error {
 			return finish(tx, conn, fn)
 		}
 		_ = conn.Close()
-		if ctx.Err() != nil || tries == maxConnections {
+		if ctx.Err() != nil || tries == writeConnections {
 			return err
 		}
 	}
@@ -106,7 +108,7 @@ func (e *postgresEngine) write(ctx context.Context, fn func(*Tx) error) error {
 
 func (e *postgresEngine) close() error {
 	defer e.watch.stop() // last, so that a frozen server cannot hold up the pool's closing
-	return e.pool.Close()
+	return errors.Join(e.readers.Close(), e.writers.Close())
 }
 
 // pipeline sends the statements together on a connection that is inside a

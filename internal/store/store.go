@@ -38,10 +38,11 @@ type engine interface {
 
 // DB is an open store. It is safe for concurrent use.
 type DB struct {
-	pool   *sql.DB
-	engine engine
-	shared bool
-	close  func() error
+	pool    *sql.DB
+	engine  engine
+	shared  bool
+	close   func() error
+	written chan struct{}
 }
 
 // Open opens the store and applies the migrations that it lacks. A SQLite
@@ -56,13 +57,17 @@ func Open(ctx context.Context, opts Options) (*DB, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &DB{pool: pg.pool, engine: pg, shared: true, close: sync.OnceValue(pg.close)}, nil
+		return newDB(pg.readers, pg, true), nil
 	}
 	lite, err := openSQLite(ctx, opts.Dir)
 	if err != nil {
 		return nil, err
 	}
-	return &DB{pool: lite.readers, engine: lite, close: sync.OnceValue(lite.close)}, nil
+	return newDB(lite.readers, lite, false), nil
+}
+
+func newDB(readers *sql.DB, e engine, shared bool) *DB {
+	return &DB{pool: readers, engine: e, shared: shared, close: sync.OnceValue(e.close), written: make(chan struct{}, 1)}
 }
 
 // Close waits for a write under way and releases the store. It may be called
@@ -102,8 +107,19 @@ func (db *DB) Read(ctx context.Context, fn func(*Tx) error) error {
 // wait, and must not call Write again. On PostgreSQL it runs at READ
 // COMMITTED, so take Tx.Lock before reading what you mean to change.
 func (db *DB) Write(ctx context.Context, fn func(*Tx) error) error {
-	return db.engine.write(ctx, fn)
+	if err := db.engine.write(ctx, fn); err != nil {
+		return err
+	}
+	select {
+	case db.written <- struct{}{}:
+	default:
+	}
+	return nil
 }
+
+// Written is ready once this process has committed a write since the last
+// receive. It is for one reader, which can then sleep while the store is idle.
+func (db *DB) Written() <-chan struct{} { return db.written }
 
 // Text returns s as both engines can store it. PostgreSQL refuses NUL and
 // invalid UTF-8, so they become U+FFFD.

@@ -41,5 +41,20 @@ CREATE TABLE calls (
 -- A call's id starts with its time, so this index also finds a call by id.
 CREATE INDEX calls_by_time ON calls (started_at);
 
+-- One row: the seq of the newest call. Whoever changes calls or open_calls locks it.
 CREATE TABLE ledger_head (seq BIGINT NOT NULL);
 INSERT INTO ledger_head (seq) VALUES (0);
+
+-- Calls in flight. packed is a JSON array of the columns of calls, from id on:
+-- the row to book if the replica dies. The rest is what budgets need.
+CREATE TABLE open_calls (
+    id         BIGINT PRIMARY KEY,
+    replica    BIGINT NOT NULL,
+    hold       BIGINT NOT NULL,
+    started_at BIGINT NOT NULL,
+    user_name  TEXT   NOT NULL,
+    team       TEXT   NOT NULL,
+    key_id     TEXT   NOT NULL,
+    repo       TEXT   NOT NULL,
+    packed     TEXT   NOT NULL
+);

@@ -1,0 +1,197 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"example.com/tiergate/pricing"
+)
+
+// turnLength is how long room is kept for a call that has been woken. It may
+// have gone on to wait for the provider's limits, or its caller may have left.
+const turnLength = 250 * time.Millisecond
+
+// A line is the calls that wait for holds on one account to be freed.
+type line struct {
+	waiters []*waiter            // the oldest call first
+	turns   map[string]time.Time // by call id: when the room kept for it lapses
+	timer   *time.Timer          // for the next lapse, while calls wait
+}
+
+type waiter struct {
+	callID  string
+	started time.Time
+	woken   chan struct{}
+}
+
+// Await returns nil when the budgets seem to have room for c, so that Begin is
+// worth trying. It waits while only holds are in the way, and returns
+// *Exhausted once the money is spent, or the error of ctx. It does no I/O.
+//
+// Calls are let through oldest first, and only as many as are likely to fit.
+func (l *Ledger) Await(ctx context.Context, c *Call) error {
+	for {
+		w, id, err := l.budgets.join(c, l.Healthy())
+		if w == nil {
+			return err
+		}
+		select {
+		case <-w.woken:
+			continue
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-l.writer.stopped:
+			err = ErrClosed
+		}
+		l.budgets.leave(w, id)
+		return err
+	}
+}
+
+// join puts the call in the line of the first account that it must wait for,
+// if any. While the store is down no hold is freed, so nothing waits: Begin
+// has the error to give.
+func (s *budgets) join(c *Call, mayWait bool) (*waiter, accountID, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.book.budgets) == 0 {
+		return nil, accountID{}, nil
+	}
+	who := c.charge(0)
+	err := s.book.check(who)
+	if err != nil && !errors.Is(err, ErrHeld) {
+		return nil, accountID{}, err
+	}
+	if !mayWait || err == nil && len(s.lines) == 0 {
+		return nil, accountID{}, nil
+	}
+	for a := range s.book.accountsOf(who, peek) {
+		if !s.mustWait(a, c.ID) {
+			continue
+		}
+		s.endTurn(c.ID)
+		ln := s.lines[a.id]
+		if ln == nil {
+			ln = &line{turns: map[string]time.Time{}}
+			s.lines[a.id] = ln
+		}
+		w := &waiter{callID: c.ID, started: c.StartedAt, woken: make(chan struct{})}
+		place := len(ln.waiters)
+		for place > 0 && ln.waiters[place-1].started.After(w.started) {
+			place--
+		}
+		ln.waiters = slices.Insert(ln.waiters, place, w)
+		s.advanceLines()
+		return w, a.id, nil
+	}
+	return nil, accountID{}, nil
+}
+
+func (s *budgets) mustWait(a *account, callID string) bool {
+	if a.budget.WarnOnly {
+		return false
+	}
+	ln := s.lines[a.id]
+	if ln == nil && a.room() > 0 {
+		return false
+	}
+	if own := s.heldByCall(callID); own > 0 {
+		return a.room()+own <= 0 // between attempts, a call keeps its place
+	}
+	if ln == nil || a.room() <= 0 {
+		return true
+	}
+	return (len(ln.waiters) > 0 || !ln.hasRoom(a)) && !s.hasTurn(callID)
+}
+
+// hasTurn looks in every line. If a turn counted only in its own, a call under
+// two tight budgets would go back and forth between them.
+func (s *budgets) hasTurn(callID string) bool {
+	for _, ln := range s.lines {
+		if _, ok := ln.turns[callID]; ok {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *budgets) heldByCall(callID string) pricing.Money {
+	for _, h := range s.holds {
+		if h.callID == callID {
+			return h.amount
+		}
+	}
+	return 0
+}
+
+// hasRoom reports whether another call is likely to fit after those that have a turn.
+func (ln *line) hasRoom(a *account) bool {
+	return a.room() > pricing.Money(len(ln.turns))*a.lastHold
+}
+
+func (s *budgets) leave(w *waiter, id accountID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ln := s.lines[id]; ln != nil {
+		ln.waiters = slices.DeleteFunc(ln.waiters, func(other *waiter) bool { return other == w })
+	}
+	s.endTurn(w.callID)
+	s.advanceLines()
+}
+
+func (s *budgets) endTurn(callID string) {
+	for _, ln := range s.lines {
+		delete(ln.turns, callID)
+	}
+}
+
+// advanceLines wakes the calls that now have room, or never will.
+func (s *budgets) advanceLines() {
+	for id, ln := range s.lines {
+		now, a := time.Now(), s.book.find(id)
+		maps.DeleteFunc(ln.turns, func(_ string, lapses time.Time) bool { return !now.Before(lapses) })
+		if a == nil || a.exhausted() || len(ln.waiters)+len(ln.turns) == 0 {
+			s.dismiss(id, ln)
+			continue
+		}
+		for len(ln.waiters) > 0 && ln.hasRoom(a) {
+			ln.turns[ln.waiters[0].callID] = now.Add(turnLength)
+			close(ln.waiters[0].woken)
+			ln.waiters = ln.waiters[1:]
+		}
+		if len(ln.waiters) > 0 && len(ln.turns) > 0 && ln.timer == nil {
+			ln.timer = time.AfterFunc(turnLength, func() {
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				ln.timer = nil
+				s.advanceLines()
+			})
+		}
+	}
+}
+
+// dismissLines has every waiting call look at the budgets afresh.
+func (s *budgets) dismissLines() {
+	for id, ln := range s.lines {
+		s.dismiss(id, ln)
+	}
+}
+
+func (s *budgets) dismiss(id accountID, ln *line) {
+	for _, w := range ln.waiters {
+		close(w.woken)
+	}
+	if ln.timer != nil {
+		ln.timer.Stop()
+	}
+	delete(s.lines, id)
+}
+
+func (s *budgets) anyWaiting() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.lines) > 0
+}
