@@ -46,6 +46,8 @@ type Config struct {
 	CI        CI
 	SSO       SSO
 	Plans     []Plan
+
+	origin origin
 }
 
 // An Upstream is one account at one provider.
