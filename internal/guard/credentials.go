@@ -16,7 +16,6 @@ type credential struct {
 const unbounded = 1 << 10
 
 var credentials = [...]credential{
-	{"PRIVATE KEY", "private key", keyBody},
 	{"tg_", "tiergate key", token(isAlnum, 40, unbounded)},
 	{"AKIA", "AWS access key", token(isUpperAlnum, 16, 16)},
 	{"ASIA", "AWS access key", token(isUpperAlnum, 16, 16)},
@@ -43,8 +42,7 @@ var credentials = [...]credential{
 	{"AGE-SECRET-KEY-1", "age key", token(isUpperAlnum, 58, 58)},
 }
 
-// credentialStarts marks the first three bytes of every prefix, so that one
-// pass over a text finds the few places worth a closer look.
+// credentialStarts marks the first three bytes of every prefix.
 var credentialStarts = func() (starts [1 << 14]bool) {
 	for _, c := range credentials {
 		starts[startHash([]byte(c.prefix+" "))] = true
@@ -57,20 +55,57 @@ func startHash(text []byte) uint32 { return binary.LittleEndian.Uint32(text) << 
 // wordContext is how much text before a token shows that it starts a word.
 const wordContext = 32
 
-// findCredential returns the kind of the first credential from offset i on.
+// shortestToken is the length of the shortest credential, with its prefix.
+const shortestToken = 20
+
+// findCredential returns the kind of a credential that starts from offset i on.
 func findCredential(text []byte, i int) (label string, found bool) {
-	for ; i+4 <= len(text); i++ {
-		if !credentialStarts[startHash(text[i:i+4])] {
+	if hasPrivateKey(text) {
+		return "private key", true
+	}
+	// Few words are as long as a token, so look for the end of one first.
+	for i+shortestToken <= len(text) {
+		start := i + shortestToken
+		for start > i && urlSafe[text[start-1]] {
+			start--
+		}
+		if start > i {
+			i = start
 			continue
 		}
-		for j := range credentials {
-			c := &credentials[j]
-			if hasPrefix(text[i:], c.prefix) && startsWord(text[:i]) && c.follows(text[i+len(c.prefix):]) {
-				return c.label, true
+		end := skip(text[:min(len(text), i+wordContext+4)], i, isURLSafe)
+		for ; i+4 <= end; i++ {
+			if !credentialStarts[startHash(text[i:i+4])] {
+				continue
 			}
+			if label, found = tokenAt(text, i); found {
+				return label, true
+			}
+		}
+		i = skip(text, end, isURLSafe) // startsWord refuses the rest of a long word
+	}
+	return "", false
+}
+
+func tokenAt(text []byte, i int) (label string, found bool) {
+	for j := range credentials {
+		c := &credentials[j]
+		if hasPrefix(text[i:], c.prefix) && startsWord(text[:i]) && c.follows(text[i+len(c.prefix):]) {
+			return c.label, true
 		}
 	}
 	return "", false
+}
+
+func hasPrivateKey(text []byte) bool {
+	for {
+		// The search stops at every occurrence of the first letter, and V is rare.
+		_, rest, found := bytes.Cut(text, []byte("VATE KEY"))
+		if !found || keyBody(rest) {
+			return found
+		}
+		text = rest
+	}
 }
 
 // startsWord reports whether a token may start after the text. Images and
@@ -120,6 +155,13 @@ func keyBody(rest []byte) bool {
 	return false
 }
 
+var urlSafe = func() (safe [256]bool) {
+	for c := range safe {
+		safe[c] = isAlnum(byte(c)) || c == '-' || c == '_'
+	}
+	return safe
+}()
+
 func isUpperAlnum(c byte) bool { return isDigit(c) || c >= 'A' && c <= 'Z' }
-func isURLSafe(c byte) bool    { return isAlnum(c) || c == '-' || c == '_' }
+func isURLSafe(c byte) bool    { return urlSafe[c] }
 func isBase64(c byte) bool     { return isAlnum(c) || c == '+' || c == '/' }

@@ -121,13 +121,13 @@ func (g *Guard) Scan(body []byte) Finding {
 	return found
 }
 
-// Check judges one batch from Probe.
-func (g *Guard) Check(prints []Fingerprint) Finding {
+// Check judges one trace from Probe, which has a step for each fingerprint.
+func (g *Guard) Check(t Trace) Finding {
 	v := g.view.Load()
 	if !v.indexes.usable() {
 		return Finding{Kind: Unavailable}
 	}
-	return v.match(prints)
+	return v.match(t)
 }
 
 // HasIndex reports whether any repo is indexed, or may be for all that is known.

@@ -38,12 +38,9 @@ func appendLetters(dst, text []byte) []byte {
 	n := len(dst)
 	dst = slices.Grow(dst, len(text))[:n+len(text)]
 	for i := 0; i < len(text); {
-		c := text[i]
-		if kind := byteKinds[c]; kind != special {
-			dst[n] = c
-			n += int(kind)
-			i++
-			continue
+		read, written := copyLetters(dst[n:], text[i:])
+		if i, n = i+read, n+written; i == len(text) {
+			break
 		}
 		r, size := readSpecial(text[i:])
 		i += size
@@ -53,6 +50,22 @@ func appendLetters(dst, text []byte) []byte {
 		}
 	}
 	return dst[:n]
+}
+
+// copyLetters stops at the first special byte. It is the hottest loop of a scan,
+// and keeps its variables in registers only as a function of its own.
+//
+//go:noinline
+func copyLetters(dst, text []byte) (read, written int) {
+	for i, c := range text {
+		kind := byteKinds[c]
+		if kind == special {
+			return i, written
+		}
+		dst[written] = c
+		written += int(kind)
+	}
+	return len(text), written
 }
 
 // readSpecial reads the escape, entity or multi-byte character that starts
@@ -111,15 +124,17 @@ func entityLength(text []byte) int {
 	}
 }
 
+const escape = 0x1b
+
 // stripColours removes a terminal's control sequences, which end in a letter,
 // from text in place.
 func stripColours(text []byte) []byte {
-	n := bytes.IndexByte(text, 0x1b)
+	n := bytes.IndexByte(text, escape)
 	if n < 0 {
 		return text
 	}
 	for i := n; i < len(text); i++ {
-		if text[i] == 0x1b && i+1 < len(text) && text[i+1] == '[' {
+		if text[i] == escape && i+1 < len(text) && text[i+1] == '[' {
 			end := i + 2
 			for end < len(text) && text[end] >= '0' && text[end] <= '?' {
 				end++

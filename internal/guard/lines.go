@@ -69,7 +69,7 @@ func (r *reader) split(text []byte) (found cutKind) {
 // without returns the letters around the cuts of the given kinds. What lies far
 // from any cut reads the same as in the plain reading, and is left out.
 func (r *reader) without(kinds cutKind) []byte {
-	const near = 2 * guarantee
+	const near = guarantee + window
 	r.spliced = r.spliced[:0]
 	at := -1
 	for _, c := range r.cuts {
@@ -173,11 +173,14 @@ const longestPrefix = 512
 // that follows a file's extension is preferred to all others.
 func pathLength(line []byte, start int) int {
 	line = line[:min(len(line), longestPrefix)]
+	if bytes.IndexByte(line, ':') < 0 && bytes.IndexByte(line, '-') < 0 {
+		return 0
+	}
 	var colons, dashes, bare int
 	spaced := false
 	for i := start + 1; i < len(line); i++ {
 		c := line[i]
-		if c > ':' {
+		if c > ':' || c == '/' || c == '.' {
 			continue
 		}
 		switch c {

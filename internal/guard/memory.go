@@ -3,7 +3,10 @@ package guard
 import (
 	"crypto/rand"
 	"encoding/binary"
+	"math/bits"
 	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
 )
 
 // memorySlots makes a memory of one megabyte, good for about a gigabyte of text.
@@ -30,4 +33,21 @@ func random64() uint64 {
 	var b [8]byte
 	_, _ = rand.Read(b[:]) // never fails
 	return binary.BigEndian.Uint64(b[:])
+}
+
+// hash hashes a string of a request. Most are keys and other single words, for
+// which a call to a general hash is a large part of the cost. It may read spare
+// capacity, but the result never depends on that.
+func hash(text []byte, seed uint64) uint64 {
+	if n := len(text); n < 8 && cap(text) >= 8 {
+		word := binary.LittleEndian.Uint64(text[:8]) & (1<<(8*n) - 1)
+		return mix(seed, word|uint64(n)<<56)
+	}
+	return xxh3.HashSeed(text, seed)
+}
+
+// mix folds b into a. The order matters.
+func mix(a, b uint64) uint64 {
+	high, low := bits.Mul64(bits.RotateLeft64(a, 27)*golden+b, 0xBF58476D1CE4E5B9)
+	return high ^ low
 }

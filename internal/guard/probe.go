@@ -1,35 +1,29 @@
 package guard
 
-import (
-	"encoding/json"
-	"slices"
-)
+import "encoding/json"
 
 // FindPatterns looks for credentials and markers in a text, as a scan would.
 func FindPatterns(text []byte, settings Settings) Finding {
 	return new(scanner).scanJSON(search{patterns: compilePatterns(settings)}, quote(text), 0)
 }
 
-// Probe returns the fingerprints that a scan would look up for a text, in
-// batches of bounded size. The text matches if (*Guard).Check matches any batch,
-// so it need not leave the machine that has it.
-func Probe(text []byte) [][]Fingerprint {
-	var all []Fingerprint
-	collect := func(prints []Fingerprint) Finding {
-		if len(prints) >= hitsToMatch {
-			// Blanks keep one reading's hits out of the next one's reach.
-			all = append(append(all, prints...), make([]Fingerprint, reach)...)
-		}
+// Probe returns the fingerprints that a scan would look up for a text, in one or
+// more traces of at most MaxBatch. The text matches if (*Guard).Check matches any
+// of them, so it need not leave the machine that has it.
+func Probe(text []byte) []Trace {
+	var all Trace
+	collect := func(t Trace) Finding {
+		all.Prints, all.Steps = append(all.Prints, t.Prints...), append(all.Steps, t.Steps...)
 		return Finding{Kind: Clean}
 	}
 	new(scanner).scanJSON(search{match: collect}, quote(text), 0)
 
-	var batches [][]Fingerprint
-	for len(all) > MaxBatch {
-		batches = append(batches, slices.Clip(all[:MaxBatch]))
-		all = all[MaxBatch-reach:]
+	var traces []Trace
+	for len(all.Prints) > MaxBatch {
+		traces = append(traces, Trace{all.Prints[:MaxBatch], all.Steps[:MaxBatch]})
+		all = Trace{all.Prints[MaxBatch-reach:], all.Steps[MaxBatch-reach:]}
 	}
-	return append(batches, all)
+	return append(traces, all)
 }
 
 func quote(text []byte) []byte {

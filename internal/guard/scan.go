@@ -54,8 +54,8 @@ func compilePatterns(s Settings) patterns {
 // search is what one scan looks for.
 type search struct {
 	patterns
-	// match judges the fingerprints of one reading. If nil, none are taken.
-	match func([]Fingerprint) Finding
+	// match judges one reading. If nil, no fingerprints are taken.
+	match func(Trace) Finding
 	// memory may be nil.
 	memory *memory
 }
@@ -68,7 +68,7 @@ type scanner struct {
 	}
 	reader reader
 	lower  []byte
-	prints []Fingerprint
+	trace  Trace
 }
 
 // scanJSON scans every string in json.
@@ -98,8 +98,8 @@ func (s *scanner) scanJSON(q search, json []byte, depth int) Finding {
 func (s *scanner) scanText(q search, text []byte, clipped bool, depth int) Finding {
 	if q.match != nil && len(text) >= gram {
 		for letters := range s.reader.readings(text) {
-			s.prints = appendFingerprints(s.prints[:0], letters)
-			if found := q.match(s.prints); found.Kind != Clean {
+			s.trace.winnow(letters)
+			if found := q.match(s.trace); found.Kind != Clean {
 				return found
 			}
 		}

@@ -3,8 +3,7 @@ package guard
 import (
 	"bytes"
 	"iter"
-
-	"github.com/zeebo/xxh3"
+	"slices"
 )
 
 const (
@@ -38,6 +37,7 @@ type block struct {
 // every "text" in a "content". Reading them as one text finds a passage that is
 // split over content parts or over an array of lines, whatever lies between.
 type stream struct {
+	place           uint64
 	before, current block
 }
 
@@ -87,7 +87,9 @@ type walker struct {
 	seed    uint64
 	yield   func(*stream) bool
 	streams []stream
-	byPlace map[uint64]int
+	// byPlace is an open-addressed table of stream numbers, counted from 1. A
+	// map would be most of the cost of a history that was seen before.
+	byPlace [2 * maxStreams]uint16
 	outer   []place
 }
 
@@ -98,9 +100,6 @@ type place struct{ parent, key uint64 }
 // string of json, keys included, is in one block.
 func (w *walker) blocks(json []byte, seed uint64) iter.Seq[*stream] {
 	return func(yield func(*stream) bool) {
-		if w.byPlace == nil {
-			w.byPlace = make(map[uint64]int)
-		}
 		w.json, w.seed, w.yield = json, seed, yield
 		_ = w.walk() && w.flush()
 		w.json, w.yield, w.outer = nil, nil, w.outer[:0]
@@ -152,28 +151,24 @@ func (w *walker) string(at *place, p piece) bool {
 	const keys = 0 // the stream of all keys
 	next := skip(w.json, p.to+1, isSpace)
 	if next < len(w.json) && w.json[next] == ':' {
-		at.key = xxh3.Hash(w.json[p.from:p.to])
+		at.key = hash(w.json[p.from:p.to], 0)
 		return w.add(keys, p)
 	}
 	return w.add(mix(at.parent, at.key)|1, p)
 }
 
 func (w *walker) add(place uint64, p piece) bool {
-	i, ok := w.byPlace[place]
-	if !ok {
-		if len(w.streams) == maxStreams && !w.flush() {
-			return false
-		}
-		i = w.open(place)
+	if len(w.streams) == maxStreams && !w.flush() {
+		return false
 	}
-	s := &w.streams[i]
+	s := w.stream(place)
 	for from := p.from; from < p.to; from += longestPiece {
 		to := min(from+longestPiece, p.to)
 		b := &s.current
 		b.pieces = append(b.pieces, piece{from, to})
 		b.size += to - from
 		// Whether a piece continues a string decides how it is joined.
-		b.hash = mix(b.hash+uint64(from-p.from), xxh3.HashSeed(w.json[from:to], w.seed))
+		b.hash = mix(b.hash+uint64(from-p.from), hash(w.json[from:to], w.seed))
 		if b.size >= maxBlock || b.size >= minBlock && to-from >= longString {
 			if !w.yield(s) {
 				return false
@@ -184,17 +179,19 @@ func (w *walker) add(place uint64, p piece) bool {
 	return true
 }
 
-// open starts a stream, in the buffers of an earlier one if there are any.
-func (w *walker) open(place uint64) int {
-	i := len(w.streams)
-	if i == cap(w.streams) {
-		w.streams = append(w.streams, stream{})
+// stream finds a place's stream or starts one, in the buffers of an earlier one.
+func (w *walker) stream(place uint64) *stream {
+	at := place >> 32 % uint64(len(w.byPlace))
+	for ; w.byPlace[at] != 0; at = (at + 1) % uint64(len(w.byPlace)) {
+		if s := &w.streams[w.byPlace[at]-1]; s.place == place {
+			return s
+		}
 	}
-	w.streams = w.streams[:i+1]
-	s := &w.streams[i]
-	s.before, s.current = block{pieces: s.before.pieces[:0]}, block{pieces: s.current.pieces[:0]}
-	w.byPlace[place] = i
-	return i
+	w.streams = slices.Grow(w.streams, 1)[:len(w.streams)+1]
+	w.byPlace[at] = uint16(len(w.streams))
+	s := &w.streams[len(w.streams)-1]
+	*s = stream{place, block{pieces: s.before.pieces[:0]}, block{pieces: s.current.pieces[:0]}}
+	return s
 }
 
 // flush ends every stream.
@@ -210,7 +207,7 @@ func (w *walker) flush() bool {
 
 func (w *walker) forget() {
 	w.streams = w.streams[:0]
-	clear(w.byPlace)
+	clear(w.byPlace[:])
 }
 
 // endOfString returns the offset of the quote that closes the string whose
@@ -279,9 +276,3 @@ func hasEscapedLines(text []byte) bool {
 }
 
 func isSpace(c byte) bool { return isBlank(c) || c == '\n' || c == '\r' }
-
-// mix folds b into a. The order matters.
-func mix(a, b uint64) uint64 {
-	a = (a ^ a>>31) * 0xBF58476D1CE4E5B9
-	return (a ^ a>>29 + b) * rollFactor
-}

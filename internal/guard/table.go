@@ -20,32 +20,44 @@ type table struct {
 
 type shard struct {
 	// filter is a Bloom filter with one word a fingerprint. It answers nearly
-	// every look-up with one read of memory and a branch that can be predicted.
+	// every look-up with one read of memory.
 	filter []uint64
 	starts [257]uint32 // of the buckets in low and repos
 	low    []uint32    // rising within a bucket
 	repos  []slot
 }
 
-// holders returns the repos that have the fingerprint.
+// sift sets a bit for each of up to 64 fingerprints that the table may have. It
+// has no branch that depends on a read, so the cache misses overlap.
+func (t *table) sift(prints []Fingerprint) (likely uint64) {
+	var words [64]*uint64
+	var masks [64]uint64
+	var none uint64
+	for i, p := range prints {
+		words[i], masks[i] = &none, 1
+		if s := t.shards[uint8(p>>40)]; s != nil {
+			words[i], masks[i] = s.probe(p)
+		}
+	}
+	for i := range prints {
+		_, absent := bits.Sub64(0, masks[i]&^*words[i], 0)
+		likely |= (absent ^ 1) << (i % 64)
+	}
+	return likely
+}
+
+func (s *shard) probe(p Fingerprint) (word *uint64, mask uint64) {
+	h := uint64(p) * golden
+	i, _ := bits.Mul64(h, uint64(len(s.filter)))
+	return &s.filter[i], 1<<(p&63) | 1<<(p>>6&63) | 1<<(p>>12&63) | 1<<(p>>18&63)
+}
+
+// holders returns the repos that have the fingerprint, in rising order.
 func (t *table) holders(p Fingerprint) []slot {
 	s := t.shards[uint8(p>>40)]
 	if s == nil {
 		return nil
 	}
-	if word, mask := s.probe(p); *word&mask != mask {
-		return nil
-	}
-	return s.search(p)
-}
-
-func (s *shard) probe(p Fingerprint) (word *uint64, mask uint64) {
-	h := uint64(p) * rollFactor
-	i, _ := bits.Mul64(h, uint64(len(s.filter)))
-	return &s.filter[i], 1<<(p&63) | 1<<(p>>6&63) | 1<<(p>>12&63) | 1<<(p>>18&63)
-}
-
-func (s *shard) search(p Fingerprint) []slot {
 	bucket, low := int(uint8(p>>32)), uint32(p)
 	from, to := int(s.starts[bucket]), int(s.starts[bucket+1])
 	// Hashes are spread evenly, so a value says roughly where it is.

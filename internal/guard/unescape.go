@@ -1,7 +1,9 @@
 package guard
 
 import (
-	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -9,48 +11,58 @@ import (
 // appendUnescaped appends the text of a JSON string's inside to dst. The input
 // may be cut anywhere, or not be JSON at all: what is no escape stays as it is.
 func appendUnescaped(dst, raw []byte) []byte {
-	for {
-		i := bytes.IndexByte(raw, '\\')
-		if i < 0 || i == len(raw)-1 {
-			return append(dst, raw...)
+	n := len(dst)
+	dst = slices.Grow(dst, len(raw))[:n+len(raw)] // no escape is shorter than its text
+	for i := 0; i < len(raw); {
+		// Copy eight bytes at a time, and step back to the first backslash.
+		for i+8 <= len(raw) {
+			word := binary.LittleEndian.Uint64(raw[i:])
+			binary.LittleEndian.PutUint64(dst[n:], word)
+			word ^= everyByte * '\\'
+			if found := (word - everyByte) &^ word & highBits; found != 0 {
+				plain := bits.TrailingZeros64(found) / 8
+				i, n = i+plain, n+plain
+				break
+			}
+			i, n = i+8, n+8
 		}
-		dst = append(dst, raw[:i]...)
-		r, size := unescape(raw[i:])
-		dst = utf8.AppendRune(dst, r)
-		raw = raw[i+size:]
+		for ; i+1 < len(raw) && raw[i] == '\\' && shortEscapes[raw[i+1]] != 0; i, n = i+2, n+1 {
+			dst[n] = shortEscapes[raw[i+1]]
+		}
+		if r, size := unicodeEscape(raw[i:]); size > 0 {
+			i, n = i+size, n+utf8.EncodeRune(dst[n:], r)
+		} else if i < len(raw) {
+			dst[n] = raw[i]
+			i, n = i+1, n+1
+		}
 	}
+	return dst[:n]
 }
 
-// unescape reads one escape from raw, which has a backslash and at least one
-// more byte.
-func unescape(raw []byte) (r rune, size int) {
-	switch c := raw[1]; c {
-	case 'n':
-		return '\n', 2
-	case 't':
-		return '\t', 2
-	case 'r':
-		return '\r', 2
-	case 'b':
-		return '\b', 2
-	case 'f':
-		return '\f', 2
-	case '"', '\\', '/':
-		return rune(c), 2
-	case 'u':
-		r, ok := hex4(raw[2:])
-		if !ok {
-			break
-		}
-		if utf16.IsSurrogate(r) && hasPrefix(raw[6:], `\u`) {
-			low, _ := hex4(raw[8:])
-			if pair := utf16.DecodeRune(r, low); pair != utf8.RuneError {
-				return pair, 12
-			}
-		}
-		return r, 6
+// These treat a uint64 as eight bytes.
+const (
+	everyByte = 0x0101010101010101
+	highBits  = everyByte * 0x80
+)
+
+var shortEscapes = [256]byte{'n': '\n', 't': '\t', 'r': '\r', 'b': '\b', 'f': '\f', '"': '"', '\\': '\\', '/': '/'}
+
+// unicodeEscape reads the \uXXXX, or the pair of them, that starts raw, if any.
+func unicodeEscape(raw []byte) (r rune, size int) {
+	if !hasPrefix(raw, `\u`) {
+		return 0, 0
 	}
-	return '\\', 1
+	r, ok := hex4(raw[2:])
+	if !ok {
+		return 0, 0
+	}
+	if utf16.IsSurrogate(r) && hasPrefix(raw[6:], `\u`) {
+		low, _ := hex4(raw[8:])
+		if pair := utf16.DecodeRune(r, low); pair != utf8.RuneError {
+			return pair, 12
+		}
+	}
+	return r, 6
 }
 
 // hex4 reads the four hexadecimal digits that start text.
