@@ -1,0 +1,166 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"example.com/tiergate/internal/store"
+)
+
+// errPrunedMeanwhile means that retention moved the start of the calls under a walk.
+var errPrunedMeanwhile = errors.New("retention pruned calls while they were being checked; try again")
+
+// A walk checks a strand's sealed rows in order. Each batch has a snapshot of
+// its own, since a long one would keep SQLite from emptying its log.
+type walk struct {
+	strand strand
+	pruned int64 // the chain's, when the walk began
+	at     link  // the last row that held
+	end    link
+	// visit sees each row that holds, with the link after it. False ends the walk before that row.
+	visit func(rowText, link) bool
+
+	cursor int64
+	flaw   *Flaw
+	done   bool
+}
+
+func (w *walk) run(ctx context.Context, db *store.DB) (*Flaw, error) {
+	w.cursor = math.MinInt64
+	for !w.done && w.flaw == nil {
+		if err := db.Read(ctx, func(tx *store.Tx) error { return w.step(ctx, tx) }); err != nil {
+			return nil, err
+		}
+	}
+	return w.flaw, nil
+}
+
+func (w *walk) step(ctx context.Context, tx *store.Tx) error {
+	state, err := readChainState(ctx, tx)
+	if err != nil {
+		return err
+	}
+	if state.pruned.seq != w.pruned {
+		return errPrunedMeanwhile
+	}
+	rows, err := readRowTexts(ctx, tx, w.strand, w.cursor, w.end.seq)
+	if err != nil {
+		return err
+	}
+	if len(rows) == 0 {
+		return w.finish(ctx, tx)
+	}
+	repeat, err := w.firstRepeat(ctx, tx, rows[0].seq, rows[len(rows)-1].seq)
+	if err != nil {
+		return err
+	}
+	marks := newMarkBlocks(tx, w.strand)
+	for _, l := range rows {
+		if err := w.check(ctx, marks, l, repeat); err != nil || w.done || w.flaw != nil {
+			return err
+		}
+		w.cursor = l.seq
+	}
+	return nil
+}
+
+func (w *walk) check(ctx context.Context, marks markBlocks, l rowText, repeat int64) error {
+	switch {
+	case l.seq <= 0:
+		w.fail(RowInserted, l, "rows are numbered from 1")
+		return nil
+	case l.seq > w.at.seq+1:
+		w.fail(RowRemoved, rowText{seq: w.at.seq + 1}, fmt.Sprintf("the next row is %d", l.seq))
+		return nil
+	}
+	sealed, err := marks.at(ctx, l.seq)
+	if err != nil {
+		return err
+	}
+	switch row := l.digest(); {
+	case *sealed != markOf(row):
+		return w.diagnose(ctx, marks, l, *sealed)
+	case l.seq == repeat:
+		w.fail(RowInserted, l, "an earlier row has the same id")
+	case l.seq > w.at.seq: // else it is pruned, and about to be deleted
+		next := w.at.next(l.seq, row)
+		if w.done = !w.visit(l, next); !w.done {
+			w.at = next
+		}
+	}
+	return nil
+}
+
+// diagnose says how a row came to differ from its mark.
+func (w *walk) diagnose(ctx context.Context, marks markBlocks, l rowText, sealed mark) error {
+	if sealed == (mark{}) {
+		w.fail(RowInserted, l, "no row was sealed in its place")
+		return nil
+	}
+	origin, err := marks.find(ctx, markOf(l.digest()))
+	if err != nil {
+		return err
+	}
+	pushedOn := false
+	err = eachRowText(ctx, marks.tx, w.strand, func(next rowText) error {
+		pushedOn = markOf(next.digest()) == sealed
+		return nil
+	}, `seq = $1`, l.seq+1)
+	switch {
+	case pushedOn && origin <= l.seq:
+		w.fail(RowInserted, l, "the row that was sealed in its place now follows it")
+	case origin != 0:
+		w.fail(RowReordered, l, fmt.Sprintf("it was sealed as row %d", origin))
+	default:
+		w.fail(RowChanged, l, "it differs from what was sealed")
+	}
+	return err
+}
+
+// firstRepeat finds the first call in [first, last] that copies an earlier one, or returns zero.
+func (w *walk) firstRepeat(ctx context.Context, tx *store.Tx, first, last int64) (seq int64, err error) {
+	if w.strand != callStrand() {
+		return 0, nil
+	}
+	err = tx.QueryRowContext(ctx, `SELECT COALESCE(MIN(seq), 0) FROM (
+		SELECT MAX(seq) AS seq FROM calls WHERE seq + 0 <= $2 AND started_at IN (
+			SELECT started_at FROM calls WHERE seq + 0 <= $2 AND started_at IN (SELECT started_at FROM calls WHERE seq BETWEEN $1 AND $2)
+			GROUP BY started_at HAVING COUNT(*) > 1)
+		GROUP BY id HAVING COUNT(*) > 1) AS repeats`, first, last).Scan(&seq)
+	return seq, err
+}
+
+// finish checks the end of the sealed rows, and that what follows is only what the gateway has written since.
+func (w *walk) finish(ctx context.Context, tx *store.Tx) error {
+	w.done = true
+	var last, found, unbroken int64
+	if err := tx.QueryRowContext(ctx, `SELECT seq FROM `+w.strand.head).Scan(&last); err != nil {
+		return err
+	}
+	err := tx.QueryRowContext(ctx, `SELECT COUNT(*), COALESCE(MAX(seq), $1) FROM `+w.strand.table+
+		` WHERE seq > $1 AND seq <= $2`, w.end.seq, last).Scan(&found, &unbroken)
+	switch {
+	case err != nil:
+		return err
+	case w.at.seq < w.end.seq:
+		w.fail(RowRemoved, rowText{seq: w.at.seq + 1}, fmt.Sprintf("rows were sealed up to %d", w.end.seq))
+	case w.at != w.end:
+		w.flaw = &Flaw{Kind: ChainRewritten, Table: w.strand.table, Detail: "its rows do not hash to the stored head"}
+	case last < w.end.seq:
+		w.flaw = &Flaw{Kind: ChainRewritten, Table: w.strand.head, Detail: "it is behind the sealed rows"}
+	case unbroken < last:
+		w.fail(RowRemoved, rowText{seq: w.end.seq + found + 1}, "it was gone before it could be sealed")
+	default:
+		return eachRowText(ctx, tx, w.strand, func(l rowText) error {
+			w.fail(RowInserted, l, fmt.Sprintf("the gateway has written rows up to %d", last))
+			return nil
+		}, `seq > $1 ORDER BY seq LIMIT 1`, last)
+	}
+	return nil
+}
+
+func (w *walk) fail(kind FlawKind, l rowText, detail string) {
+	w.flaw = &Flaw{Kind: kind, Table: w.strand.table, Seq: l.seq, ID: l.name(), Detail: detail}
+}

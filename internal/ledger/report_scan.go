@@ -1,0 +1,185 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"example.com/tiergate/internal/store"
+)
+
+const selectQuarters = `SELECT starts_at, cells FROM rollup_quarters WHERE starts_at >= $1 AND starts_at < $2`
+
+// A span is a half-open range of time, in microseconds.
+type span struct {
+	from, to int64
+	day      bool // it is one local day, whose views are built
+}
+
+// A visitor is given the selected cells of a part, which lies within the
+// quarter or the day that starts at the given time. The part's sums, and the
+// fields that were asked for, are unpacked.
+type visitor func(start int64, p *part, picked []int) error
+
+// A scan reads the cells of a selection from one snapshot.
+type scan struct {
+	tx    *store.Tx
+	sel   *selection
+	zone  *time.Location // nil keeps to the quarters
+	state chainState
+	skip  func(span) bool // if set, tells which spans hold nothing of interest
+
+	part   part
+	picked []int
+}
+
+func newScan(ctx context.Context, tx *store.Tx, sel *selection, zone *time.Location) (*scan, error) {
+	state, err := readChainState(ctx, tx)
+	return &scan{tx: tx, sel: sel, zone: zone, state: state}, err
+}
+
+// read runs fn on a scan of the calls that f picks.
+func (r *Reports) read(ctx context.Context, f Filter, fn func(*scan) error) error {
+	sel, err := f.selection()
+	if err != nil {
+		return err
+	}
+	return r.db.Read(ctx, func(tx *store.Tx) error {
+		s, err := newScan(ctx, tx, sel, r.Zone())
+		if err != nil {
+			return err
+		}
+		return fn(s)
+	})
+}
+
+// each visits every selected call once: the whole days and quarters of the
+// range, the rows at its ragged ends, and the rows not yet folded.
+func (s *scan) each(ctx context.Context, fields fieldSet, visit visitor) error {
+	from, to := s.state.roundIfPruned(s.sel.from), s.state.roundIfPruned(s.sel.to)
+	inner := span{from: min(ceilQuarter(from), to)}
+	inner.to = max(floorQuarter(to), inner.from)
+	spans, err := s.spans(ctx, inner.from, inner.to)
+	if err != nil {
+		return err
+	}
+	for _, sp := range spans {
+		if s.skip != nil && s.skip(sp) {
+			continue
+		}
+		if err := s.eachInSpan(ctx, sp, fields, visit); err != nil {
+			return err
+		}
+	}
+	// Adding zero keeps the planner from the wrong index.
+	for _, edge := range []span{{from: from, to: inner.from}, {from: inner.to, to: to}} {
+		if edge.from == edge.to {
+			continue
+		}
+		err := s.eachInRows(ctx, fields, visit, `started_at >= $1 AND started_at < $2 AND seq + 0 <= $3`,
+			edge.from, edge.to, s.state.calls.seq)
+		if err != nil {
+			return err
+		}
+	}
+	return s.eachInRows(ctx, fields, visit, unfolded, s.state.calls.seq, from, to)
+}
+
+const unfolded = `seq > $1 AND seq <= (SELECT seq FROM ledger_head) AND started_at + 0 >= $2 AND started_at + 0 < $3`
+
+// spans cuts a range of whole quarters, in order, into the days that are built and what lies between them.
+func (s *scan) spans(ctx context.Context, from, to int64) ([]span, error) {
+	var spans []span
+	if s.zone != nil {
+		var day span
+		err := eachRow(ctx, s.tx, `SELECT starts_at, ends_at FROM rollup_days WHERE starts_at >= $1 AND ends_at <= $2 ORDER BY starts_at`,
+			[]any{from, to}, []any{&day.from, &day.to}, func() error {
+				if start, end := localDay(day.from, s.zone); start != day.from || end != day.to {
+					return nil // built for another zone
+				}
+				if from < day.from {
+					spans = append(spans, span{from: from, to: day.from})
+				}
+				spans, from = append(spans, span{day.from, day.to, true}), day.to
+				return nil
+			})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if from < to {
+		spans = append(spans, span{from: from, to: to})
+	}
+	return spans, nil
+}
+
+func (s *scan) eachInSpan(ctx context.Context, sp span, fields fieldSet, visit visitor) error {
+	offer := func(start int64, stored []byte) error { return s.offer(start, stored, fields, visit) }
+	if !sp.day {
+		return eachPart(ctx, s.tx, offer, selectQuarters, sp.from, sp.to)
+	}
+	v := viewWith(fields | s.sel.fields)
+	first, last := int64(0), int64(v.shards-1)
+	if s.sel.user != "" {
+		first, last = v.shardOf(s.sel.user), v.shardOf(s.sel.user)
+	}
+	return eachPart(ctx, s.tx, offer,
+		`SELECT starts_at, cells FROM rollup_day_parts WHERE starts_at = $1 AND view_id = $2 AND shard BETWEEN $3 AND $4`,
+		sp.from, v.id, first, last)
+}
+
+func (s *scan) eachInRows(ctx context.Context, fields fieldSet, visit visitor, where string, args ...any) error {
+	batch, rows := quarterCells{}, 0
+	err := eachRowText(ctx, s.tx, callStrand(), func(l rowText) error {
+		var c Call
+		if !l.parseCall(&c) {
+			return nil // the gateway did not write it, as Verify will say
+		}
+		one := cellOf(&c)
+		one.key = one.key.only(fields | s.sel.fields)
+		batch.add(&one)
+		if rows++; rows%maxCells == 0 {
+			return s.offerCells(batch, fields, visit)
+		}
+		return nil
+	}, where, args...)
+	if err != nil {
+		return err
+	}
+	return s.offerCells(batch, fields, visit)
+}
+
+// offerCells packs cells as the roll-ups would, so that visitors see one form. It empties batch.
+func (s *scan) offerCells(batch quarterCells, fields fieldSet, visit visitor) error {
+	defer clear(batch)
+	for start, set := range batch {
+		if err := s.offer(start, packCells(set.cells), fields, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *scan) offer(start int64, stored []byte, fields fieldSet, visit visitor) (err error) {
+	if err = s.part.load(stored); err != nil {
+		return err
+	}
+	if s.picked, err = s.sel.pick(&s.part, s.picked); err != nil || len(s.picked) == 0 {
+		return err
+	}
+	if err = s.part.unpack(fields); err != nil {
+		return err
+	}
+	if err = s.part.unpackSums(); err != nil {
+		return err
+	}
+	return visit(start, &s.part, s.picked)
+}
+
+// eachPart runs a query for starts and stored parts, which visit must not keep.
+func eachPart(ctx context.Context, tx *store.Tx, visit func(start int64, stored []byte) error, query string, args ...any) error {
+	var start int64
+	var stored sql.RawBytes
+	return eachRow(ctx, tx, query,
+		args, []any{&start, &stored}, func() error { return visit(start, stored) })
+}
