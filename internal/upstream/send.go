@@ -1,0 +1,122 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"regexp"
+
+	"example.com/tiergate/internal/policy"
+	"example.com/tiergate/internal/wire"
+)
+
+// A Request is one attempt at a call.
+type Request struct {
+	Method string
+	Path   string     // below the base URL, escaped
+	Query  url.Values // the caller's; only allow-listed names are sent
+	// Header is the caller's; only allow-listed names are sent.
+	Header http.Header
+	// Prompt is nil for a request without a body. It is sent with Effort, CacheKey
+	// and the permit's model id written into it.
+	Prompt   *wire.Request
+	Effort   policy.Effort
+	CacheKey string
+	// Done is called once when Prompt's bytes are no longer needed, which may be after Send returns.
+	Done func()
+}
+
+// An Error is an attempt that got no reply.
+type Error struct {
+	// Delivered is false only if the provider cannot have had the whole request.
+	Delivered bool
+	Err       error
+}
+
+func (e *Error) Error() string { return e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Send makes one attempt, and never follows a redirect. The reply's body is
+// decompressed. Every error is an *Error.
+func (s *Set) Send(ctx context.Context, permit policy.Permit, req Request) (*http.Response, error) {
+	out, body, err := s.outbound(ctx, permit, req)
+	if err != nil {
+		if req.Prompt != nil {
+			req.Done()
+		}
+		return nil, &Error{Err: err}
+	}
+	reply, err := s.transport.RoundTrip(out)
+	if err != nil {
+		return nil, &Error{Delivered: body == nil || body.abandon(), Err: err}
+	}
+	if err := decompress(reply); err != nil {
+		reply.Body.Close()
+		return nil, &Error{Delivered: true, Err: err}
+	}
+	return reply, nil
+}
+
+// Body returns what Send would send as the request's body, in pieces.
+func (s *Set) Body(permit policy.Permit, req Request) [][]byte {
+	model := permit.Model()
+	return req.Prompt.Edit(wire.Edits{
+		Model: model.ID, Effort: req.Effort, CacheKey: req.CacheKey, Drop: s.accounts[model.Upstream].DropFields,
+	})
+}
+
+func (s *Set) outbound(ctx context.Context, permit policy.Permit, req Request) (*http.Request, *requestBody, error) {
+	if permit.Model() == nil || req.Prompt != nil && !permit.AllowsPrompt() {
+		return nil, nil, errors.New("the request has no permit")
+	}
+	id := permit.Model().Upstream
+	if err := s.Check(id); err != nil {
+		return nil, nil, err
+	}
+	out, err := http.NewRequestWithContext(ctx, req.Method, s.accounts[id].BaseURL+req.Path, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	out.URL.RawQuery = allowedQuery(req.Query)
+	out.Header = AllowedHeader(req.Header)
+	if parent := req.Header.Get("Traceparent"); traceparent.MatchString(parent) {
+		out.Header.Set("Traceparent", parent)
+	}
+	out.Header["Authorization"] = s.accounts[id].authorization
+	out.Header["User-Agent"] = s.userAgent
+	out.Header.Set("Accept-Encoding", "identity")
+	if req.Prompt == nil {
+		return out, nil, nil
+	}
+	body := &requestBody{pieces: s.Body(permit, req), done: req.Done}
+	out.Header.Set("Content-Type", "application/json")
+	out.Body, out.ContentLength = body, body.size()
+	return out, body, nil
+}
+
+var traceparent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
+
+// AllowedHeader returns those of the caller's headers that go upstream and can
+// change the reply. All others stay behind: they name repos and paths, and one
+// of them switches training on.
+func AllowedHeader(caller http.Header) http.Header {
+	allowed := make(http.Header, 8)
+	for _, name := range [...]string{"Accept", "Anthropic-Version", "Anthropic-Beta", "Openai-Beta"} {
+		if values, ok := caller[name]; ok {
+			allowed[name] = values
+		}
+	}
+	return allowed
+}
+
+func allowedQuery(caller url.Values) string {
+	if len(caller) == 0 {
+		return ""
+	}
+	allowed := url.Values{}
+	for _, name := range [...]string{"include", "include[]"} {
+		allowed[name] = caller[name]
+	}
+	return allowed.Encode()
+}

@@ -1,0 +1,85 @@
+// Package upstream is the only code that holds a provider's key or talks to a
+// provider. It sends nothing without a policy.Permit.
+package upstream
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"example.com/tiergate/config"
+	"example.com/tiergate/internal/version"
+)
+
+// A Set is the upstreams of one config.
+type Set struct {
+	transport http.RoundTripper
+	accounts  map[string]account
+	userAgent []string
+}
+
+type account struct {
+	config.Upstream
+	authorization bearer // nil if the key's variable is not set
+}
+
+// A bearer is the value of an Authorization header.
+type bearer []string
+
+func (bearer) String() string { return "[redacted]" }
+
+// NewSet reads each upstream's key from the environment. It fails only if none
+// has a key, since a config may leave the built-in upstream unused.
+func NewSet(upstreams []config.Upstream, transport http.RoundTripper) (*Set, error) {
+	s := &Set{transport: transport, accounts: map[string]account{}, userAgent: []string{"tiergate/" + version.String()}}
+	var missing []error
+	for _, u := range upstreams {
+		a := account{Upstream: u}
+		switch key := strings.TrimSpace(os.Getenv(u.APIKeyEnv)); {
+		case key == "":
+			missing = append(missing, missingKey(u))
+		case strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
+			return nil, fmt.Errorf("%s holds a line break or another character that no key has", u.APIKeyEnv)
+		default:
+			a.authorization = bearer{"Bearer " + key}
+		}
+		s.accounts[u.ID] = a
+	}
+	if len(missing) == len(upstreams) {
+		return nil, errors.Join(append(missing, errors.New(`to try tiergate without a key, run "tiergate demo"`))...)
+	}
+	return s, nil
+}
+
+func missingKey(u config.Upstream) error {
+	return fmt.Errorf("upstream %q has no key: set %s", u.ID, u.APIKeyEnv)
+}
+
+// Check returns an error that names the variable if the upstream has no key.
+func (s *Set) Check(id string) error {
+	if a := s.accounts[id]; a.authorization == nil {
+		return missingKey(a.Upstream)
+	}
+	return nil
+}
+
+// NewTransport returns a transport for long, large, concurrent calls to few hosts.
+func NewTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second,
+		ForceAttemptHTTP2:   true,
+		// Pings keep a silent stream's connection alive, and find a dead one.
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		MaxIdleConnsPerHost: 512,
+		// Below the usual minute of load balancers: a call written to a connection
+		// that the other side is closing cannot be retried.
+		IdleConnTimeout:    50 * time.Second,
+		DisableCompression: true,
+	}
+}
