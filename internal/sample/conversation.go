@@ -3,6 +3,7 @@ package sample
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"example.com/tiergate/internal/ledger"
@@ -51,16 +52,15 @@ func (g *generator) begin(who *person, start time.Time) thread {
 		t.id = g.conversationID()
 		t.root = t.id
 	}
-	switch luck := g.Float64(); {
-	case luck < 0.01:
-		t.query.Evidence = []policy.Evidence{{Repo: "github.com/acme/vault"}}
-	case luck > 0.06:
-		t.query.Evidence = []policy.Evidence{{Repo: who.repos[oneOf(g, 0, 0, 0, 1, 1, 2)]}}
+	repo := who.repos[oneOf(g, 0, 0, 0, 1, 1, 2)]
+	if g.chance(0.06) {
+		repo = oneOf(g, "", "", "", "", "github.com/acme/vault")
 	}
+	t.query.Evidence = []policy.Evidence{{Repo: repo}}
 	switch luck := g.Float64(); {
 	case luck < 0.03:
 		t.query.Model, t.effort = "muse-wonder-1.0", policy.Max
-	case luck < 0.12:
+	case luck < 0.12, luck > 0.85 && strings.Contains(repo, "/web-"):
 		t.query.Model = "muse-spark-1.3-contributor"
 	case luck < 0.22:
 		t.query.Model = "muse-spark-1.3"

@@ -3,6 +3,7 @@
 package sample
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"math"
@@ -10,23 +11,15 @@ import (
 	"slices"
 	"time"
 
+	"example.com/tiergate/config"
 	"example.com/tiergate/internal/ledger"
 	"example.com/tiergate/internal/policy"
+	"example.com/tiergate/internal/store"
 )
-
-// Rules is the part of a settings file that gives the sample's repos their
-// classes, so that there are calls on both tiers, refusals and reroutes.
-const Rules = `policy:
-  repos:
-    - {match: github.com/acme/oss-*, class: open}
-    - {match: github.com/acme/vault, class: blocked}
-    - {match: github.com/acme/web-*, on_violation: reroute}
-`
 
 // A Spec says how much to make. The same Spec always gives the same calls, but for their ids.
 type Spec struct {
-	Policy *policy.Policy // the built-in catalogue, with Rules or the like
-	Zone   *time.Location // where the working days are; nil is UTC
+	Config *config.Config // the built-in catalogue, with Rules or the like
 	End    time.Time      // no call starts after it
 
 	Days  int // whole days before the one of End
@@ -35,27 +28,34 @@ type Spec struct {
 	Repos int
 }
 
-// Calls yields the sample in order of time, a day at a time in memory.
-func Calls(spec Spec) iter.Seq[ledger.Call] {
-	if spec.Zone == nil {
-		spec.Zone = time.UTC
-	}
+// Large is the size that reports are designed for.
+func Large(cfg *config.Config, end time.Time) Spec {
+	return Spec{Config: cfg, End: end, Days: 90, Calls: 10_000_000, Users: 500, Repos: 300}
+}
+
+// Fill writes the sample to a store on which no gateway is running yet.
+func Fill(ctx context.Context, db *store.DB, spec Spec) error {
+	return ledger.Import(ctx, db, spec.Config.Timezone, calls(spec))
+}
+
+// calls yields the sample in order of time, a day at a time in memory.
+func calls(spec Spec) iter.Seq[ledger.Call] {
+	zone := spec.Config.Timezone
 	return func(yield func(ledger.Call) bool) {
-		g := generator{Rand: rand.New(rand.NewPCG(1, 2)), policy: spec.Policy}
+		g := generator{Rand: rand.New(rand.NewPCG(1, 2)), policy: policyOf(spec.Config)}
 		g.hire(max(spec.Users, 1), max(spec.Repos, 1))
-		year, month, today := spec.End.In(spec.Zone).Date()
-		midnight := func(day int) time.Time { return time.Date(year, month, today-spec.Days+day, 0, 0, 0, 0, spec.Zone) }
+		year, month, today := spec.End.In(zone).Date()
+		midnight := func(day int) time.Time { return time.Date(year, month, today-spec.Days+day, 0, 0, 0, 0, zone) }
 		effort := make([]float64, spec.Days+2) // running sums
 		for day := range spec.Days + 1 {
 			effort[day+1] = effort[day] + g.busyness(midnight(day), float64(day)/float64(spec.Days+1))
 		}
-		due := func(day int) int { return int(math.Round(float64(spec.Calls) * effort[day] / effort[max(spec.Days, 1)])) }
+		due := func(day int) int {
+			return int(math.Round(float64(spec.Calls) * effort[day] / effort[max(spec.Days, 1)]))
+		}
 		for day := range spec.Days + 1 {
 			for _, c := range g.day(midnight(day), due(day+1)-due(day)) {
-				if c.StartedAt.After(spec.End) {
-					return
-				}
-				if !yield(*c) {
+				if !c.StartedAt.After(spec.End) && !yield(*c) {
 					return
 				}
 			}
