@@ -17,14 +17,24 @@ type checkedRule struct {
 }
 
 func (r *reader) checkRules(c *Config) {
-	var sound []checkedRule
+	var sound []*checkedRule
 	for i := range c.Policy.Repos {
 		if rule, ok := r.checkRule(c, i); ok {
-			sound = append(sound, rule)
+			sound = append(sound, &rule)
 		}
 	}
-	for i := range sound {
-		r.checkShadowed(&sound[i], sound)
+	// Only a rule whose fixed start is a start of this one's can cover it, which
+	// spares a long policy from having every pair compared.
+	byPrefix := map[string][]*checkedRule{}
+	for _, rule := range sound {
+		byPrefix[rule.reach.prefix] = append(byPrefix[rule.reach.prefix], rule)
+	}
+	for _, rule := range sound {
+		var others []*checkedRule
+		for end := range len(rule.Match) + 1 {
+			others = append(others, byPrefix[rule.Match[:end]]...)
+		}
+		r.checkShadowed(rule, others)
 	}
 }
 
@@ -58,12 +68,11 @@ func (r *reader) checkRule(c *Config, i int) (checkedRule, bool) {
 // checkShadowed finds a rule that stricter ones overrule wherever it matches. Its
 // author most likely takes it for an exception, which it cannot be. A rule that
 // merely repeats another, or the default, says what is true and may stay.
-func (r *reader) checkShadowed(rule *checkedRule, all []checkedRule) {
+func (r *reader) checkShadowed(rule *checkedRule, others []*checkedRule) {
 	var overruledBy *checkedRule
 	effort, violation, models := rule.MaxEffort != "", rule.OnViolation != "", rule.Models != nil // still in effect
-	for i := range all {
-		other := &all[i]
-		if !other.reach.covers(rule.reach) {
+	for _, other := range others {
+		if other == rule || !other.reach.covers(rule.reach) {
 			continue
 		}
 		if other.Class != "" && other.class > rule.class && (rule.Class != "" || other.class == policy.Blocked) {

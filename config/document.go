@@ -67,15 +67,16 @@ func isBlank(text []byte) bool {
 	return syntax == nil && isNull(root)
 }
 
-// decodeText returns UTF-8 with plain line ends. It finds bad characters itself,
-// since the YAML parser reports them without a line.
+// decodeText returns UTF-8 with plain line ends, and plain spaces for the no-break
+// ones of text copied from a page. It finds bad characters itself, since the YAML
+// parser reports them without a line.
 func decodeText(text []byte) ([]byte, *syntaxError) {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), text)
 	if err != nil {
 		return nil, &syntaxError{1, "the file's encoding cannot be read; save it as UTF-8"}
 	}
-	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
+	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(text)))
 	for i := 0; i < len(text); {
 		char, size := utf8.DecodeRune(text[i:])
 		switch {
@@ -111,8 +112,6 @@ func explainSyntax(text []byte, err error) *syntaxError {
 	switch line := lines[number-1]; {
 	case tabIndent.Match(line):
 		problem = "this line is indented with a tab; use spaces"
-	case bytes.ContainsRune(line, '\u00a0'):
-		problem = "this line holds a no-break space, as text copied from a page often does; use plain spaces"
 	case bareStar.Match(line):
 		problem = "a value that starts with * must be in quotes, unless it names an anchor"
 	case strings.Contains(problem, "anchor"):

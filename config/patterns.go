@@ -65,13 +65,19 @@ type reach struct {
 func newReach(glob string) reach {
 	parsed, _ := policy.ParsePattern(glob) // the zero Pattern matches nothing
 	prefix, _, _ := strings.Cut(glob, "*")
-	return reach{pattern: parsed, prefix: strings.TrimSuffix(prefix, "/"), samples: samples(glob)}
+	all := samples(glob)
+	if shortest := starsBesideText.ReplaceAllString(glob, "$1$2"); shortest != glob {
+		all = append(all, samples(shortest)...)
+	}
+	return reach{pattern: parsed, prefix: strings.TrimSuffix(prefix, "/"), samples: all}
 }
+
+// These wildcards may stand for nothing; one that fills a segment may not.
+var starsBesideText = regexp.MustCompile(`([^/*])\*+|\*+([^/*])`)
 
 // covers reports whether r holds every repo of other.
 func (r reach) covers(other reach) bool {
-	return strings.HasPrefix(other.samples[0], r.prefix) &&
-		!slices.ContainsFunc(other.samples, func(sample string) bool { return !r.pattern.Match(sample) })
+	return !slices.ContainsFunc(other.samples, func(sample string) bool { return !r.pattern.Match(sample) })
 }
 
 // samples writes a pattern's wildcards out with a character that no pattern holds,

@@ -29,10 +29,9 @@ func prices(history *pricing.History, zone *time.Location) value {
 			}
 		},
 		show: func() *yaml.Node {
-			stepped := slices.ContainsFunc(*history, func(p pricing.Price) bool { return p.LongAbove > 0 })
-			return showList(*history, func(p *pricing.Price) value { return section(priceSettings(p, zone, stepped)) })
+			return showList(*history, func(p *pricing.Price) value { return section(priceSettings(p, zone)) })
 		},
-		inner: func() []setting { return priceSettings(new(pricing.Price), zone, false) },
+		inner: func() []setting { return priceSettings(new(pricing.Price), zone) },
 	}
 }
 
@@ -47,7 +46,7 @@ func readPrices(r *reader, n *yaml.Node, at path, zone *time.Location) []givenPr
 	for i, member := range r.items(n, at) {
 		p := givenPrice{at: at.index(i)}
 		r.places[p.at] = place{r.file, member.Line}
-		r.readSection(member, p.at, priceSettings(&p.Price, zone, false))
+		r.readSection(member, p.at, priceSettings(&p.Price, zone))
 		checkRates(r, p.at, p.Rates)
 		if !r.failed[p.at.key("from")] {
 			all = append(all, p)
@@ -84,12 +83,11 @@ func addPrice(r *reader, history *pricing.History, p givenPrice) {
 	}
 }
 
-// priceSettings lists a price's keys. With stepped, the lack of a step is shown too.
-func priceSettings(p *pricing.Price, zone *time.Location, stepped bool) []setting {
+func priceSettings(p *pricing.Price, zone *time.Location) []setting {
 	from := scalar(&p.From, func(text string) (time.Time, error) { return parseMoment(text, zone) }, formatMoment)
 	return slices.Concat([]setting{{"from", from}}, rateSettings(&p.Rates), []setting{
 		{"searches", rate(&p.Searches, pricing.Dollar/100, "thousand searches")},
-		{"long", longStep(p, stepped)},
+		{"long", longStep(p)},
 	})
 }
 
@@ -102,7 +100,7 @@ func rateSettings(rates *pricing.Rates) []setting {
 	}
 }
 
-func longStep(p *pricing.Price, showNone bool) value {
+func longStep(p *pricing.Price) value {
 	step := section(append([]setting{{"above", count(&p.LongAbove, 1)}}, rateSettings(&p.Long)...))
 	return value{
 		read: func(r *reader, n *yaml.Node, at path) {
@@ -112,13 +110,10 @@ func longStep(p *pricing.Price, showNone bool) value {
 			}
 		},
 		show: func() *yaml.Node {
-			switch {
-			case p.LongAbove > 0:
-				return step.show()
-			case showNone:
+			if p.LongAbove == 0 {
 				return scalarNode("none")
 			}
-			return nil
+			return step.show()
 		},
 		inner: step.inner,
 	}

@@ -112,7 +112,7 @@ func (r *reader) flatten(n *yaml.Node, at path, depth int) []entry {
 }
 
 var (
-	numberStart = regexp.MustCompile(`^\$?\d[\d,]*$`)
+	numberStart = regexp.MustCompile(`^\$?\d[\d,.]*$`)
 	numberRest  = regexp.MustCompile(`^\d+(\.\d*)?$`)
 )
 
@@ -143,8 +143,8 @@ func (r *reader) unknownKey(e entry, at path, keys []string) {
 	homes := homesOf(key)
 	var advice string
 	switch {
-	case strings.ContainsAny(key, "\u00a0\u200b\uFEFF"):
-		advice = "the line holds a no-break or invisible space; type it again"
+	case strings.ContainsAny(key, "\u200b\uFEFF"):
+		advice = "the line holds an invisible character; type it again"
 	case joined && meant != "":
 		advice = "put a space after the colon"
 	case len(homes) > 0 && !strings.Contains(meant, key):

@@ -107,7 +107,7 @@ func parseIssuerURL(text string) (string, error) {
 func serverURL(field *string, schemes ...string) value {
 	return scalar(field, optional(func(text string) (string, error) {
 		u, err := parseURL(text, schemes...)
-		if err == nil && u.User == nil && strings.Contains(u.Path, "@") {
+		if err == nil && strings.Contains(u.Path, "@") {
 			err = errors.New("the URL's password seems to hold a /; write it as %2F")
 		}
 		return text, err
