@@ -77,7 +77,8 @@ var starsBesideText = regexp.MustCompile(`([^/*])\*+|\*+([^/*])`)
 
 // covers reports whether r holds every repo of other.
 func (r reach) covers(other reach) bool {
-	return !slices.ContainsFunc(other.samples, func(sample string) bool { return !r.pattern.Match(sample) })
+	return r.pattern == other.pattern ||
+		!slices.ContainsFunc(other.samples, func(sample string) bool { return !r.pattern.Match(sample) })
 }
 
 // samples writes a pattern's wildcards out with a character that no pattern holds,
@@ -93,8 +94,9 @@ func samples(glob string) []string {
 	var all []string
 	for _, tail := range samples(after) {
 		all = append(all, before+anything+tail, before+strings.Repeat(anything+"/", 6)+anything+tail)
-		if (before == "" || strings.HasSuffix(before, "/")) && strings.HasPrefix(tail, "/") {
-			all = append(all, before+tail[1:])
+		// Alone in its segment, it may also stand for no segment at all.
+		if (before == "" || strings.HasSuffix(before, "/")) && (after == "" || after[0] == '/') && before+tail != "" {
+			all = append(all, strings.TrimSuffix(before+strings.TrimPrefix(tail, "/"), "/"))
 		}
 	}
 	return all
