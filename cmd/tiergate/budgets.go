@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -44,7 +45,7 @@ func printBudgets(w io.Writer, budgets []api.Budget) error {
 		_, err := fmt.Fprintln(w, "No budget applies.")
 		return err
 	}
-	t := newTable("BUDGET", "SUBJECT", "PERIOD", ">LIMIT", ">SPENT", ">HELD", ">USED", "RESETS", "STATE")
+	t := newTable("BUDGET", "FOR", "PERIOD", ">LIMIT", ">SPENT", ">HELD", ">USED", "RESETS", "STATE")
 	for _, b := range budgets {
 		var used string
 		if b.Limit > 0 {
@@ -57,7 +58,19 @@ func printBudgets(w io.Writer, budgets []api.Budget) error {
 		if b.WarnOnly {
 			state += " (warns only)"
 		}
-		t.add(b.ID, b.Subject, b.Period, usd(b.Limit), usd(b.Spent), usd(b.Held), used, localTime(b.ResetsAt), state)
+		t.add(b.ID, budgetOwner(b), b.Period, usd(b.Limit), usd(b.Spent), usd(b.Held), used, localTime(b.ResetsAt), state)
 	}
 	return t.write(w)
+}
+
+// budgetOwner says whose calls draw on an amount.
+func budgetOwner(b api.Budget) string {
+	owner := b.Subject
+	if owner == "" && b.Per != "" {
+		owner = "each " + b.Per
+	}
+	if owner != "" && b.Scope != "" {
+		return owner + " (" + b.Scope + ")"
+	}
+	return cmp.Or(owner, b.Scope, "everyone")
 }

@@ -14,6 +14,7 @@ type Budget struct {
 	ID       string        `json:"id"`
 	Subject  string        `json:"subject"` // the user, team, repo or key; empty for a shared amount
 	Per      string        `json:"per"`
+	Scope    string        `json:"scope"` // which calls count, such as "team=payments"; empty for all
 	Period   string        `json:"period"`
 	WarnOnly bool          `json:"warn_only"`
 	Limit    pricing.Money `json:"limit_usd"`
