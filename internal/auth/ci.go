@@ -106,7 +106,7 @@ func (c *ci) verify(ctx context.Context, url, raw string, hash digest) (Caller, 
 	switch {
 	case errors.Is(err, ErrIssuerDown) || errors.Is(err, ErrInvalid):
 		return Caller{}, err
-	case errors.As(err, &expired):
+	case errors.As(err, &expired), err == nil && !time.Now().Before(token.Expiry):
 		return Caller{}, refuse(ErrInvalid, "this CI token has expired; ask the CI system for a new one")
 	case err != nil:
 		// The library's text may quote parts of the token.

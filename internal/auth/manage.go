@@ -15,7 +15,10 @@ const maxOwnKeys = 100
 var idSyntax = regexp.MustCompile(`^key_[a-z2-7]{16}$`)
 
 func mayManage(by Caller) error {
-	if !by.Has(Member) || by.source == FromCI {
+	switch {
+	case !by.Has(Member):
+		return ErrInvalid
+	case by.source == FromCI:
 		return refuse(ErrForbidden, "a CI token cannot make, list or revoke keys")
 	}
 	return nil
