@@ -1,0 +1,671 @@
+openapi: 3.0.3
+info:
+  title: tiergate management API
+  version: "1"
+  description: |
+    Keys, reports, budgets, the audit chain and the running settings of a tiergate gateway.
+
+    Amounts are exact decimal strings of US dollars, and times are RFC 3339. An unknown or repeated
+    field or parameter is refused. `x-role` is the lowest role that may call an operation; a member
+    sees only its own user's rows.
+  license: {name: Apache-2.0}
+servers:
+  - url: /api/v1
+security:
+  - bearer: []
+  - apiKey: []
+
+paths:
+  /me:
+    get:
+      operationId: me
+      summary: Who the key stands for
+      x-role: member
+      responses:
+        "200": {description: The caller, content: {application/json: {schema: {$ref: "#/components/schemas/Me"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /keys:
+    get:
+      operationId: listKeys
+      summary: List keys, oldest first
+      description: Revoked and expired keys are included. A CI token is refused.
+      x-role: member
+      responses:
+        "200": {description: The keys, content: {application/json: {schema: {$ref: "#/components/schemas/Keys"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createKey
+      summary: Make a key
+      description: |
+        An admin makes any key, and must give `user`. Anyone else's new key inherits every field of
+        their own and can only narrow it. A CI token is refused.
+      x-role: member
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/KeyRequest"}}}
+      responses:
+        "201": {description: "The key, with its secret", content: {application/json: {schema: {$ref: "#/components/schemas/NewKey"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /keys/{id}:
+    delete:
+      operationId: revokeKey
+      summary: Revoke a key
+      description: The keys that a member or a viewer made with it go too, apart from the caller's own.
+      x-role: member
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {description: The keys that this request revoked, content: {application/json: {schema: {$ref: "#/components/schemas/Keys"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /explain:
+    post:
+      operationId: explain
+      summary: What would become of a call made with this key
+      x-role: member
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ExplainRequest"}}}
+      responses:
+        "200": {description: "The decision, allowed or not", content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /calls:
+    get:
+      operationId: listCalls
+      summary: List calls, newest first
+      description: Refusals and calls in flight are included. Without a range it covers all time.
+      x-role: member
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - {name: cursor, in: query, description: The `next_cursor` of the page before, schema: {type: string}}
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/team"
+        - $ref: "#/components/parameters/key_id"
+        - $ref: "#/components/parameters/repo"
+        - $ref: "#/components/parameters/conversation"
+        - $ref: "#/components/parameters/agent"
+        - $ref: "#/components/parameters/model"
+        - $ref: "#/components/parameters/tier"
+        - $ref: "#/components/parameters/effort"
+        - $ref: "#/components/parameters/outcome"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/missing"
+        - $ref: "#/components/parameters/sent"
+        - $ref: "#/components/parameters/rerouted"
+        - $ref: "#/components/parameters/guarded"
+        - $ref: "#/components/parameters/estimated"
+      responses:
+        "200": {description: A page of calls, content: {application/json: {schema: {$ref: "#/components/schemas/Calls"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /calls/{id}:
+    get:
+      operationId: getCall
+      summary: One call, by the id in its X-Tiergate-Call header
+      x-role: member
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {description: The call, content: {application/json: {schema: {$ref: "#/components/schemas/Call"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /spend:
+    get:
+      operationId: spend
+      summary: Sum up settled calls
+      description: The range defaults to this month. Rows come costliest first, or in order of time when grouped by time first.
+      x-role: member
+      parameters:
+        - name: by
+          in: query
+          style: form
+          explode: false
+          schema: {type: array, items: {$ref: "#/components/schemas/Dimension"}, default: [repo]}
+        - {name: format, in: query, schema: {type: string, enum: [json, csv], default: json}}
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/team"
+        - $ref: "#/components/parameters/key_id"
+        - $ref: "#/components/parameters/repo"
+        - $ref: "#/components/parameters/conversation"
+        - $ref: "#/components/parameters/agent"
+        - $ref: "#/components/parameters/model"
+        - $ref: "#/components/parameters/tier"
+        - $ref: "#/components/parameters/effort"
+        - $ref: "#/components/parameters/outcome"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/missing"
+        - $ref: "#/components/parameters/sent"
+        - $ref: "#/components/parameters/rerouted"
+        - $ref: "#/components/parameters/guarded"
+        - $ref: "#/components/parameters/estimated"
+      responses:
+        "200":
+          description: The report
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Spend"}}
+            text/csv: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /conversations:
+    get:
+      operationId: listConversations
+      summary: The costliest conversations, with their subagents
+      description: The range defaults to this month.
+      x-role: member
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/team"
+        - $ref: "#/components/parameters/key_id"
+        - $ref: "#/components/parameters/repo"
+        - $ref: "#/components/parameters/conversation"
+        - $ref: "#/components/parameters/agent"
+        - $ref: "#/components/parameters/model"
+        - $ref: "#/components/parameters/tier"
+        - $ref: "#/components/parameters/effort"
+        - $ref: "#/components/parameters/outcome"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/missing"
+        - $ref: "#/components/parameters/sent"
+        - $ref: "#/components/parameters/rerouted"
+        - $ref: "#/components/parameters/guarded"
+        - $ref: "#/components/parameters/estimated"
+      responses:
+        "200": {description: The conversations, content: {application/json: {schema: {$ref: "#/components/schemas/Conversations"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /budgets:
+    get:
+      operationId: listBudgets
+      summary: Each budget in its present period
+      x-role: member
+      parameters:
+        - {name: mine, in: query, description: "Only those that the caller's own calls draw on, as always for a member", schema: {type: boolean}}
+        - {name: repo, in: query, description: The repo of those calls; implies `mine`, schema: {type: string}}
+      responses:
+        "200": {description: The budgets, content: {application/json: {schema: {$ref: "#/components/schemas/Budgets"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /limits:
+    get:
+      operationId: limits
+      summary: The use of each model's limits, and the queue
+      x-role: viewer
+      responses:
+        "200": {description: The limits, content: {application/json: {schema: {$ref: "#/components/schemas/Limits"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /upstreams:
+    get:
+      operationId: listUpstreams
+      summary: The upstreams and their quarantines
+      x-role: viewer
+      responses:
+        "200": {description: The upstreams, content: {application/json: {schema: {$ref: "#/components/schemas/Upstreams"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /upstreams/{id}/release:
+    post:
+      operationId: releaseUpstream
+      summary: End an upstream's quarantine
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {description: Whether there was one, content: {application/json: {schema: {$ref: "#/components/schemas/Release"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /config:
+    get:
+      operationId: config
+      summary: The settings in effect on the replica that answers
+      x-role: viewer
+      responses:
+        "200": {description: The settings, content: {application/json: {schema: {$ref: "#/components/schemas/Config"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /config/reload:
+    post:
+      operationId: reloadConfig
+      summary: Have the replica that answers read its settings again
+      description: A file with mistakes gives 400, with one mistake a line in the message, and changes nothing.
+      x-role: admin
+      responses:
+        "200": {description: The new settings, content: {application/json: {schema: {$ref: "#/components/schemas/Config"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /audit/verify:
+    get:
+      operationId: verifyAudit
+      summary: Check every sealed row against the audit chain
+      x-role: viewer
+      parameters:
+        - {name: head, in: query, description: Earlier heads that the chain must pass through, schema: {type: array, items: {type: string}}}
+      responses:
+        "200": {description: "The result, intact or not", content: {application/json: {schema: {$ref: "#/components/schemas/Verification"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /audit/exposure:
+    get:
+      operationId: exposure
+      summary: Which repos reached a training tier
+      description: Without a range it covers all time.
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/repo"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/team"
+      responses:
+        "200": {description: The report, content: {application/json: {schema: {$ref: "#/components/schemas/Exposure"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /openapi.yaml:
+    get:
+      operationId: openAPI
+      summary: This file
+      x-role: member
+      responses:
+        "200": {description: This file, content: {application/yaml: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer, description: A key or a CI token}
+    apiKey: {type: apiKey, in: header, name: x-api-key}
+
+  responses:
+    Error:
+      description: A refusal or a failure
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+
+  parameters:
+    id: {name: id, in: path, required: true, schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    from: {name: from, in: query, description: "The start: a time, or a date for midnight in the gateway's zone", schema: {type: string}}
+    to: {name: to, in: query, description: "The end, which is not included", schema: {type: string}}
+    user: {name: user, in: query, schema: {type: string}}
+    team: {name: team, in: query, schema: {type: string}}
+    key_id: {name: key_id, in: query, schema: {type: string}}
+    repo: {name: repo, in: query, description: "A name, a remote or a pattern", schema: {type: string}}
+    conversation: {name: conversation, in: query, description: "A conversation with its subagents, or one subagent", schema: {type: string}}
+    agent: {name: agent, in: query, schema: {type: string}}
+    model: {name: model, in: query, description: The model that served the call, schema: {type: string}}
+    tier: {name: tier, in: query, schema: {type: string, enum: [standard, contributor]}}
+    effort: {name: effort, in: query, schema: {type: string}}
+    outcome: {name: outcome, in: query, schema: {$ref: "#/components/schemas/Outcome"}}
+    reason: {name: reason, in: query, schema: {type: string}}
+    missing:
+      name: missing
+      in: query
+      description: What the calls must lack; `repo` picks those without a repo
+      style: form
+      explode: false
+      schema: {type: array, items: {$ref: "#/components/schemas/Dimension"}}
+    sent: {name: sent, in: query, description: Only calls whose prompt may have reached a provider, schema: {type: boolean, enum: [true]}}
+    rerouted: {name: rerouted, in: query, description: Only calls that were moved to a Standard twin, schema: {type: boolean, enum: [true]}}
+    guarded: {name: guarded, in: query, description: Only calls in which the guard found something; not for members, schema: {type: boolean, enum: [true]}}
+    estimated: {name: estimated, in: query, description: Only calls whose usage is an estimate, schema: {type: boolean, enum: [true]}}
+
+  schemas:
+    Money: {type: string, pattern: '^\d+(\.\d{1,9})?$', description: "US dollars, exact to the nano-dollar", example: "0.03025"}
+    Count: {type: integer, format: int64, minimum: 0}
+    Time: {type: string, format: date-time}
+    TimeOrNull: {type: string, format: date-time, nullable: true}
+    Names: {type: array, items: {type: string}}
+    Role: {type: string, enum: [member, viewer, admin]}
+    Priority: {type: string, enum: [interactive, batch]}
+    Class: {type: string, enum: [open, proprietary, blocked]}
+    Tier: {type: string, enum: [standard, contributor, ""], description: Empty if no model was chosen}
+    Effort: {type: string, enum: ["", none, minimal, low, medium, high, xhigh, max, ultra]}
+    Outcome: {type: string, enum: [in_flight, completed, cache_hit, refused, upstream_error, cut, cancelled, abandoned]}
+    Dimension: {type: string, enum: [repo, team, user, model, tier, effort, agent, day, hour, key, conversation, subagent, outcome, reason]}
+
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [code, message]
+          properties:
+            code:
+              type: string
+              enum: [invalid_request, invalid_api_key, forbidden, not_found, request_too_large, unsupported_encoding,
+                store_unavailable, issuer_unavailable]
+            message: {type: string}
+
+    Grant:
+      description: Whom a caller stands for and what it may do. An empty or zero limit is no limit.
+      type: object
+      required: [name, user, team, role, repo, standard_only, max_effort, priority, rpm, tpm, expires_at]
+      properties:
+        name: {type: string, description: A label}
+        user: {type: string}
+        team: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        repo: {type: string, description: Verified evidence for every call; only admins set it}
+        standard_only: {type: boolean}
+        max_effort: {$ref: "#/components/schemas/Effort"}
+        priority: {$ref: "#/components/schemas/Priority"}
+        rpm: {$ref: "#/components/schemas/Count"}
+        tpm: {$ref: "#/components/schemas/Count"}
+        expires_at: {$ref: "#/components/schemas/TimeOrNull"}
+
+    Me:
+      allOf:
+        - $ref: "#/components/schemas/Grant"
+        - type: object
+          required: [key_id, source, timezone, today, version]
+          properties:
+            key_id: {type: string}
+            source: {type: string, enum: [key, ci, sso]}
+            timezone: {type: string}
+            today: {type: string, format: date, description: The date in the gateway's zone}
+            version: {type: string}
+
+    KeyRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {type: string, description: A label}
+        user: {type: string}
+        team: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        repo: {type: string, description: Verified evidence for every call; only admins set it}
+        standard_only: {type: boolean}
+        max_effort: {$ref: "#/components/schemas/Effort"}
+        priority: {$ref: "#/components/schemas/Priority"}
+        rpm: {$ref: "#/components/schemas/Count"}
+        tpm: {$ref: "#/components/schemas/Count"}
+        expires_at: {type: string, description: "A time, or a date for midnight in the gateway's zone"}
+
+    Key:
+      allOf:
+        - $ref: "#/components/schemas/Grant"
+        - type: object
+          required: [id, status, parent_id, created_at, created_by, revoked_at, revoked_by]
+          properties:
+            id: {type: string}
+            status: {type: string, enum: [active, expired, revoked]}
+            parent_id: {type: string, description: The member's or viewer's key that made it}
+            created_at: {$ref: "#/components/schemas/Time"}
+            created_by: {type: string}
+            revoked_at: {$ref: "#/components/schemas/TimeOrNull"}
+            revoked_by: {type: string}
+
+    NewKey:
+      allOf:
+        - $ref: "#/components/schemas/Key"
+        - type: object
+          required: [key]
+          properties:
+            key: {type: string, description: "The secret, shown this once"}
+
+    Keys:
+      type: object
+      required: [keys]
+      properties:
+        keys: {type: array, items: {$ref: "#/components/schemas/Key"}}
+
+    ExplainRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        repos: {type: array, nullable: true, maxItems: 256, items: {type: string}, description: Remotes in any spelling; one that cannot be read counts as unknown}
+        model: {type: string, default: auto}
+        effort: {$ref: "#/components/schemas/Effort"}
+        format: {type: string, enum: [responses, chat, messages], default: responses}
+
+    Explanation:
+      type: object
+      required: [allowed, class, model, tier, effort, reason, message, repo, rule, rerouted, fallbacks, error_code]
+      properties:
+        allowed: {type: boolean}
+        class: {$ref: "#/components/schemas/Class"}
+        model: {type: string}
+        tier: {$ref: "#/components/schemas/Tier"}
+        effort: {$ref: "#/components/schemas/Effort"}
+        reason: {type: string}
+        message: {type: string, description: The reason in a clause for people}
+        repo: {type: string, description: The one that decided the class; empty if unknown}
+        rule: {type: string, description: The pattern that set that repo's class}
+        rerouted: {type: boolean}
+        fallbacks: {allOf: [{$ref: "#/components/schemas/Names"}], description: What a route may use when the model is busy or failing}
+        error_code: {type: string, description: What the call would be refused with}
+
+    Usage:
+      description: Input includes cached tokens, and output includes reasoning.
+      type: object
+      required: [input_tokens, cached_tokens, output_tokens, reasoning_tokens, searches]
+      properties:
+        input_tokens: {$ref: "#/components/schemas/Count"}
+        cached_tokens: {$ref: "#/components/schemas/Count"}
+        output_tokens: {$ref: "#/components/schemas/Count"}
+        reasoning_tokens: {$ref: "#/components/schemas/Count"}
+        searches: {$ref: "#/components/schemas/Count"}
+
+    Call:
+      allOf:
+        - $ref: "#/components/schemas/Usage"
+        - type: object
+          required: [id, started_at, user, team, key_id, repo, conversation, root_conversation, agent, format, requested_model,
+            model, tier, class, rule, reason, rerouted, effort, status, outcome, error_code, attempts, usage_source, cost_usd,
+            standard_cost_usd, list_cost_usd, waited_ms, duration_ms]
+          properties:
+            id: {type: string}
+            started_at: {$ref: "#/components/schemas/Time"}
+            user: {type: string}
+            team: {type: string}
+            key_id: {type: string}
+            repo: {type: string, description: The one that decided the class; empty if unknown}
+            conversation: {type: string}
+            root_conversation: {type: string}
+            agent: {type: string}
+            format: {type: string}
+            requested_model: {type: string}
+            model: {type: string}
+            tier: {$ref: "#/components/schemas/Tier"}
+            class: {$ref: "#/components/schemas/Class"}
+            rule: {type: string}
+            reason: {type: string}
+            rerouted: {type: boolean}
+            guard: {type: string, description: What the guard found; never shown to a member}
+            effort: {type: string}
+            status: {type: integer, description: HTTP}
+            outcome: {$ref: "#/components/schemas/Outcome"}
+            error_code: {type: string}
+            attempts: {$ref: "#/components/schemas/Count"}
+            usage_source: {type: string, enum: [provider, estimated, none]}
+            cost_usd: {$ref: "#/components/schemas/Money"}
+            standard_cost_usd: {allOf: [{$ref: "#/components/schemas/Money"}], description: The same usage at Standard prices}
+            list_cost_usd: {allOf: [{$ref: "#/components/schemas/Money"}], description: And that without the prompt cache}
+            waited_ms: {$ref: "#/components/schemas/Count"}
+            duration_ms: {$ref: "#/components/schemas/Count"}
+
+    Calls:
+      type: object
+      required: [calls, next_cursor]
+      properties:
+        calls: {type: array, items: {$ref: "#/components/schemas/Call"}}
+        next_cursor: {type: string, description: Empty on the last page}
+
+    Totals:
+      allOf:
+        - $ref: "#/components/schemas/Usage"
+        - type: object
+          required: [calls, sent, refused, rerouted, guard_matches, estimated_calls, cost_usd, estimated_cost_usd,
+            standard_cost_usd, list_cost_usd]
+          properties:
+            calls: {$ref: "#/components/schemas/Count"}
+            sent: {$ref: "#/components/schemas/Count"}
+            refused: {$ref: "#/components/schemas/Count"}
+            rerouted: {$ref: "#/components/schemas/Count"}
+            guard_matches: {allOf: [{$ref: "#/components/schemas/Count"}], description: Zero for a member}
+            estimated_calls: {$ref: "#/components/schemas/Count"}
+            cost_usd: {$ref: "#/components/schemas/Money"}
+            estimated_cost_usd: {allOf: [{$ref: "#/components/schemas/Money"}], description: The part of the cost that is an estimate}
+            standard_cost_usd: {allOf: [{$ref: "#/components/schemas/Money"}], description: The same usage at Standard prices}
+            list_cost_usd: {allOf: [{$ref: "#/components/schemas/Money"}], description: And that without the prompt cache}
+
+    SpendRow:
+      allOf:
+        - $ref: "#/components/schemas/Totals"
+        - type: object
+          required: [key, keys]
+          properties:
+            key: {type: string, description: "The keys, joined by ' / '"}
+            keys: {allOf: [{$ref: "#/components/schemas/Names"}], description: The group's value of each dimension; empty where the calls have none}
+
+    Spend:
+      type: object
+      required: [by, from, to, timezone, rows, total, total_usd]
+      properties:
+        by: {type: array, items: {$ref: "#/components/schemas/Dimension"}}
+        from: {$ref: "#/components/schemas/Time"}
+        to: {$ref: "#/components/schemas/TimeOrNull"}
+        timezone: {type: string}
+        rows: {type: array, items: {$ref: "#/components/schemas/SpendRow"}}
+        total: {$ref: "#/components/schemas/Totals"}
+        total_usd: {$ref: "#/components/schemas/Money"}
+
+    Conversation:
+      allOf:
+        - $ref: "#/components/schemas/Totals"
+        - type: object
+          required: [id, user, repos, agents, subagents, first_at, last_at]
+          properties:
+            id: {type: string}
+            user: {type: string}
+            repos: {$ref: "#/components/schemas/Names"}
+            agents: {$ref: "#/components/schemas/Names"}
+            subagents: {$ref: "#/components/schemas/Count"}
+            first_at: {$ref: "#/components/schemas/Time"}
+            last_at: {$ref: "#/components/schemas/Time"}
+
+    Conversations:
+      type: object
+      required: [conversations]
+      properties:
+        conversations: {type: array, items: {$ref: "#/components/schemas/Conversation"}}
+
+    Budget:
+      type: object
+      required: [id, subject, per, scope, period, warn_only, limit_usd, spent_usd, held_usd, resets_at]
+      properties:
+        id: {type: string}
+        subject: {type: string, description: "The user, team, repo or key whose share this is; empty for a shared amount"}
+        per: {type: string, enum: ["", user, team, repo, key]}
+        scope: {type: string, description: "Which calls count, such as team=payments; empty for all"}
+        period: {type: string, enum: [day, week, month]}
+        warn_only: {type: boolean}
+        limit_usd: {$ref: "#/components/schemas/Money"}
+        spent_usd: {$ref: "#/components/schemas/Money"}
+        held_usd: {$ref: "#/components/schemas/Money"}
+        resets_at: {$ref: "#/components/schemas/Time"}
+
+    Budgets:
+      type: object
+      required: [budgets]
+      properties:
+        budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+
+    Rate:
+      type: object
+      required: [rpm, tpm]
+      properties:
+        rpm: {$ref: "#/components/schemas/Count"}
+        tpm: {$ref: "#/components/schemas/Count"}
+
+    ModelLimit:
+      type: object
+      required: [model, limit, used, outside, queued, queued_bytes, paused_ms]
+      properties:
+        model: {type: string}
+        limit: {allOf: [{$ref: "#/components/schemas/Rate"}], description: "As configured, or the provider's where lower; zero for none"}
+        used: {allOf: [{$ref: "#/components/schemas/Rate"}], description: In the last minute}
+        outside: {allOf: [{$ref: "#/components/schemas/Rate"}], description: What the provider reports beyond that}
+        queued: {allOf: [{$ref: "#/components/schemas/Count"}], description: On the replica that answered}
+        queued_bytes: {$ref: "#/components/schemas/Count"}
+        paused_ms: {$ref: "#/components/schemas/Count"}
+
+    Limits:
+      type: object
+      required: [models, replicas, degraded]
+      properties:
+        models: {type: array, items: {$ref: "#/components/schemas/ModelLimit"}}
+        replicas: {$ref: "#/components/schemas/Count"}
+        degraded: {type: boolean, description: "Redis is failing, so each replica keeps to its share"}
+
+    Upstream:
+      type: object
+      required: [id, base_url, trains, models, quarantined, quarantined_at, reason]
+      properties:
+        id: {type: string}
+        base_url: {type: string}
+        trains: {type: boolean}
+        models: {$ref: "#/components/schemas/Names"}
+        quarantined: {type: boolean}
+        quarantined_at: {$ref: "#/components/schemas/TimeOrNull"}
+        reason: {type: string}
+
+    Upstreams:
+      type: object
+      required: [upstreams]
+      properties:
+        upstreams: {type: array, items: {$ref: "#/components/schemas/Upstream"}}
+
+    Release:
+      type: object
+      required: [id, released]
+      properties:
+        id: {type: string}
+        released: {type: boolean}
+
+    Config:
+      type: object
+      required: [file, hash, loaded_at, reload_error, yaml]
+      properties:
+        file: {type: string, description: Empty for the built-in settings}
+        hash: {type: string}
+        loaded_at: {$ref: "#/components/schemas/Time"}
+        reload_error: {type: string, description: "Why the last reload was refused, if it was"}
+        yaml: {type: string, description: The settings without their secrets}
+
+    Flaw:
+      type: object
+      required: [kind, table, seq, id, message]
+      properties:
+        kind: {type: string, enum: [changed, removed, inserted, reordered, rewritten, head_mismatch]}
+        table: {type: string}
+        seq: {type: integer}
+        id: {type: string}
+        message: {type: string}
+
+    Verification:
+      type: object
+      required: [intact, head, calls, events, pruned, flaw]
+      properties:
+        intact: {type: boolean}
+        head: {type: string, description: "To keep elsewhere, and give to a later check"}
+        calls: {$ref: "#/components/schemas/Count"}
+        events: {$ref: "#/components/schemas/Count"}
+        pruned: {$ref: "#/components/schemas/Count"}
+        flaw: {allOf: [{$ref: "#/components/schemas/Flaw"}], nullable: true, description: The first one}
+
+    ExposureRow:
+      type: object
+      required: [repo, user, rule, model, class, class_today, calls, in_flight, input_tokens, first_at, last_at]
+      properties:
+        repo: {type: string, description: Empty if it was unknown}
+        user: {type: string}
+        rule: {type: string}
+        model: {type: string}
+        class: {allOf: [{$ref: "#/components/schemas/Class"}], description: "Of the calls, when they were made"}
+        class_today: {$ref: "#/components/schemas/Class"}
+        calls: {$ref: "#/components/schemas/Count"}
+        in_flight: {$ref: "#/components/schemas/Count"}
+        input_tokens: {$ref: "#/components/schemas/Count"}
+        first_at: {$ref: "#/components/schemas/Time"}
+        last_at: {$ref: "#/components/schemas/Time"}
+
+    Exposure:
+      type: object
+      required: [rows, not_open]
+      properties:
+        rows: {type: array, items: {$ref: "#/components/schemas/ExposureRow"}}
+        not_open: {allOf: [{$ref: "#/components/schemas/Names"}], description: The repos of the rows that are not open today}
