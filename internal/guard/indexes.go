@@ -33,7 +33,6 @@ type Index struct {
 	Bytes        int64 // in the store
 	CreatedAt    time.Time
 	UpdatedAt    time.Time // when it was last indexed, even if nothing was new
-	Public       bool      // the repo is open, so its code is no match
 	Damage       string    // why it cannot be used, if so
 }
 
@@ -159,7 +158,6 @@ func (g *Guard) List(ctx context.Context) ([]Index, error) {
 
 func (v *view) describe(r row) Index {
 	index := r.index()
-	index.Public = v.settings.Public != nil && v.settings.Public(r.repo)
 	if have := v.indexes.byRepo[r.repo]; have.damage != nil && have.generation == r.generation {
 		index.Damage = have.damage.Error()
 	}

@@ -31,7 +31,9 @@ func All() []Form {
 		{"`path:N:`", func(l []string) string { return Result(numbered(path+":%d:", l)) }},
 		{"`path-N-`", func(l []string) string { return Result(numbered(path+"-%d-", l)) }},
 		{"`  Line N: `", func(l []string) string { return Result(path + ":\n" + numbered("  Line %d: ", l)) }},
-		{"git blame", func(l []string) string { return Result(numbered("9fceb02d (dev-01 2026-03-04 10:11:12 +0100 %3d) ", l)) }},
+		{"git blame", func(l []string) string {
+			return Result(numbered("9fceb02d (dev-01 2026-03-04 10:11:12 +0100 %3d) ", l))
+		}},
 		{"old side of a diff", func(l []string) string { return Result(diff("-", "+", l)) }},
 		{"new side of a diff", func(l []string) string { return Result(diff("+", "-", l)) }},
 		{"tool-call arguments", func(l []string) string { return call(`{"content":` + Quote(strings.Join(l, "\r\n")) + `}`) }},
