@@ -40,6 +40,7 @@ func (s *Service) routes() []route {
 		s.reportRoutes(),
 		s.budgetRoutes(),
 		s.auditRoutes(),
+		s.guardRoutes(),
 		s.operatorRoutes(),
 		openAPIRoutes(),
 	)

@@ -10,7 +10,8 @@ import "slices"
 const (
 	hitsToMatch    = 3
 	lettersToMatch = 88
-	reach          = 128
+	// reach is the least that keeps the guarantee.
+	reach = lettersToMatch - gram + window
 
 	// guarantee is the length from which a passage is sure to match: up to
 	// window-1 letters at either end may lie outside its fingerprints.

@@ -120,7 +120,9 @@ func saysGenerated(text []byte) bool {
 // phrase is enough. Elsewhere, as in a README or a string, it takes two.
 func withoutLicences(text []byte) []byte {
 	// Reading every word is slow, and few files have a licence past their header.
-	thorough := bytes.Contains(text, []byte("WARRANT")) || bytes.Contains(text, []byte("General Public"))
+	thorough := slices.ContainsFunc([]string{"WARRANT", "General Public", "LICENSE file"}, func(sign string) bool {
+		return bytes.Contains(text, []byte(sign))
+	})
 	var kept []byte
 	at := 0
 	for p := range paragraphs(text) {
