@@ -128,10 +128,10 @@ func (c *call) refuse(f *refusal) {
 	writeJSON(c.w, f.status, encode(f.body(c.record.Format)))
 }
 
-func (c *call) respond(status int, body []byte) {
-	c.record.Status = status
+func (c *call) respond(body []byte) {
+	c.record.Status = http.StatusOK
 	c.finish(Completed)
-	writeJSON(c.w, status, body)
+	writeJSON(c.w, http.StatusOK, body)
 }
 
 func writeJSON(w http.ResponseWriter, status int, body []byte) {

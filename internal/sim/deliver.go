@@ -57,7 +57,7 @@ func (c *call) deliver(a *answer) *refusal {
 	}
 	switch body := a.plain(); a.Cut {
 	case "":
-		c.respond(http.StatusOK, body)
+		c.respond(body)
 	case CutError, CutFailed:
 		return midwayFailure()
 	default:

@@ -105,7 +105,7 @@ func (s *Server) countTokens(c *call) *refusal {
 	if req.Format == Responses {
 		count["object"] = "response.input_tokens"
 	}
-	c.respond(http.StatusOK, encode(count))
+	c.respond(encode(count))
 	return nil
 }
 
@@ -118,7 +118,7 @@ func (s *Server) listModels(c *call) *refusal {
 	for _, m := range s.opts.Models {
 		data = append(data, describeModel(m))
 	}
-	c.respond(http.StatusOK, encode(object{"object": "list", "data": data}))
+	c.respond(encode(object{"object": "list", "data": data}))
 	return nil
 }
 
@@ -127,7 +127,7 @@ func (s *Server) getModel(c *call) *refusal {
 	if !ok {
 		return unknownModel(c.r.PathValue("id"))
 	}
-	c.respond(http.StatusOK, encode(describeModel(m)))
+	c.respond(encode(describeModel(m)))
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -124,7 +123,7 @@ func (s *Server) getResponse(c *call) *refusal {
 	if r == nil {
 		return notFound("", "Response with id '%s' not found.", c.r.PathValue("id"))
 	}
-	c.respond(http.StatusOK, r.body)
+	c.respond(r.body)
 	return nil
 }
 
@@ -136,6 +135,6 @@ func (s *Server) deleteResponse(c *call) *refusal {
 	s.stored.mu.Lock()
 	s.stored.unlink(r)
 	s.stored.mu.Unlock()
-	c.respond(http.StatusOK, encode(object{"id": r.id, "object": "response.deleted", "deleted": true}))
+	c.respond(encode(object{"id": r.id, "object": "response.deleted", "deleted": true}))
 	return nil
 }
