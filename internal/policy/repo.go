@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
 )
 
 const maxRepoLength = 512
@@ -112,7 +110,10 @@ func splitPath(path string) ([]string, error) {
 
 // A Pattern matches repo names: "*" stays within one segment and "**" crosses
 // them. The zero Pattern matches nothing.
-type Pattern struct{ glob string }
+type Pattern struct {
+	glob string
+	expr *regexp.Regexp
+}
 
 // ParsePattern reads a pattern, written as a repo name or as any remote. It
 // refuses one that no repo name could match.
@@ -128,34 +129,28 @@ func ParsePattern(text string) (Pattern, error) {
 	if _, err := ParseRepo(strings.ReplaceAll(glob, "*", "x") + "/x"); err != nil {
 		return Pattern{}, fmt.Errorf("%w (the only wildcards are * and **)", err)
 	}
-	if strings.Count(glob, "**") > maxCrossings {
-		return Pattern{}, fmt.Errorf("it uses ** more than %d times", maxCrossings)
+	expr := wildcards.Replace(regexp.QuoteMeta(manyStars.ReplaceAllString(glob, "**")))
+	if rest, ok := strings.CutPrefix(expr, ".*/"); ok {
+		expr = "(.*/)?" + rest
 	}
-	return Pattern{glob}, nil
+	if rest, ok := strings.CutSuffix(expr, "/.*"); ok {
+		expr = rest + "(/.*)?"
+	}
+	compiled, err := regexp.Compile("^" + expr + "$")
+	return Pattern{glob, compiled}, err
 }
 
-const maxCrossings = 4
+// Glob libraries read "secret-**" as "secret-*", which would leave nested repos
+// outside a strict rule. Here "**" crosses segments wherever it stands, and as a
+// whole segment it may also stand for none.
+var (
+	manyStars = regexp.MustCompile(`\*{2,}(/\*{2,})*`)
+	wildcards = strings.NewReplacer(`/\*\*/`, `/(.*/)?`, `\*\*`, `.*`, `\*`, `[^/]*`)
+)
 
 // Match reports whether the pattern matches a name from ParseRepo.
 func (p Pattern) Match(repo string) bool {
-	return repo != "" && matchGlob(p.glob, repo)
-}
-
-// matchGlob makes "**" cross segments wherever it stands. doublestar alone reads
-// "secret-**" as "secret-*", which would leave nested repos outside a strict rule.
-func matchGlob(glob, repo string) bool {
-	for i := 0; i+1 < len(glob); i++ {
-		if glob[i:i+2] != "**" {
-			continue
-		}
-		before, after := glob[:i], strings.TrimLeft(glob[i:], "*")
-		alone := (before == "" || strings.HasSuffix(before, "/")) && (after == "" || after[0] == '/')
-		if !alone {
-			return matchGlob(before+"*"+after, repo) || matchGlob(before+"*/**/*"+after, repo)
-		}
-		i = len(glob) - len(after)
-	}
-	return doublestar.MatchUnvalidated(glob, repo)
+	return repo != "" && p.expr != nil && p.expr.MatchString(repo)
 }
 
 // String returns the pattern in its normal form.
