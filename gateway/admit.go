@@ -1,0 +1,191 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"example.com/tiergate/internal/auth"
+	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/policy"
+	"example.com/tiergate/internal/wire"
+	"example.com/tiergate/ratelimit"
+)
+
+// staleAfter is the age at which a decision is made again before it is acted on.
+const staleAfter = 20 * time.Millisecond
+
+// admit waits until the call fits its key's limits, its budgets and one model's
+// limits, and returns an attempt that is already in the ledger.
+func (c *call) admit(ctx context.Context, p *plan) (*attempt, *wire.Error) {
+	if err := c.admitKey(ctx); err != nil {
+		return nil, err
+	}
+	for {
+		candidates := c.candidates(p)
+		if len(candidates) == 0 {
+			return nil, p.giveUp()
+		}
+		began := time.Now()
+		a, err := c.awaitTurn(ctx, p, candidates)
+		c.row.Waited += time.Since(began)
+		if err != nil {
+			return nil, err
+		}
+		recorded, err := c.confirm(ctx, a)
+		if recorded {
+			return a, nil
+		}
+		a.ticket.Cancel()
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// tokens is what the call is charged against limits until its usage is known.
+func (c *call) tokens() int64 {
+	if c.endpoint.countOnly {
+		return 0
+	}
+	return c.forecast.input + c.forecast.output
+}
+
+func (c *call) admitKey(ctx context.Context) *wire.Error {
+	grant := c.caller.Grant()
+	if c.keyTicket != nil || grant.RPM == 0 && grant.TPM == 0 {
+		return nil
+	}
+	var err error
+	c.keyTicket, err = c.g.limiter.AcquireKey(ctx, c.row.KeyID, ratelimit.Limits{RPM: grant.RPM, TPM: grant.TPM}, c.tokens())
+	if err != nil {
+		return limitError(err, "this key")
+	}
+	return nil
+}
+
+// awaitTurn waits first for the budgets and then for a model, so that a call
+// never sits on a model's window while it waits for money.
+func (c *call) awaitTurn(ctx context.Context, p *plan, candidates []candidate) (*attempt, *wire.Error) {
+	if err := c.awaitBudgets(ctx, p); err != nil {
+		return nil, err
+	}
+	chosen, ticket, err := c.awaitModel(ctx, p, candidates)
+	switch {
+	case err == nil:
+		return &attempt{call: c, plan: p, candidate: chosen, ticket: ticket}, nil
+	case p.giveUp != nil && ctx.Err() == nil:
+		return nil, p.giveUp()
+	}
+	return nil, limitError(err, "the provider's model")
+}
+
+func (c *call) awaitBudgets(ctx context.Context, p *plan) *wire.Error {
+	if c.endpoint.countOnly || len(c.gen.cfg.Budgets) == 0 {
+		return nil
+	}
+	waiting, cancel := context.WithDeadline(ctx, p.deadline)
+	defer cancel()
+	err := c.g.ledger.Await(waiting, &c.row)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return errHeld()
+	}
+	return c.budgetError(ctx, err)
+}
+
+func errHeld() *wire.Error {
+	return errBusy("What is left of a budget is held by calls that are still running. Try again when they have finished.", 5*time.Second)
+}
+
+func (c *call) budgetError(ctx context.Context, err error) *wire.Error {
+	if err == nil {
+		return nil
+	}
+	if spent, ok := errors.AsType[*ledger.Exhausted](err); ok {
+		return errBudget(spent, c.gen.cfg.Timezone)
+	}
+	return c.g.storeError(ctx, err)
+}
+
+// awaitModel takes the first candidate that can start within its patience. If
+// none can, it takes the one with the shortest wait that still meets the deadline.
+func (c *call) awaitModel(ctx context.Context, p *plan, candidates []candidate) (candidate, *ratelimit.Ticket, error) {
+	if len(candidates) > 1 {
+		for i := range candidates {
+			next := &candidates[i]
+			if ticket, err := c.acquire(ctx, next, min(next.patience, p.left())); err == nil || ctx.Err() != nil {
+				return *next, ticket, err
+			}
+		}
+		slices.SortStableFunc(candidates, byShortestWait)
+	}
+	var first error
+	for i := range candidates {
+		ticket, err := c.acquire(ctx, &candidates[i], p.left())
+		if err == nil || ctx.Err() != nil {
+			return candidates[i], ticket, err
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return candidate{}, nil, first
+}
+
+// acquire waits up to patience for one model. A refusal leaves the likely wait in the candidate.
+func (c *call) acquire(ctx context.Context, next *candidate, patience time.Duration) (*ratelimit.Ticket, error) {
+	if delay := time.Until(next.notBefore); delay > patience {
+		next.wait = delay
+		return nil, &ratelimit.Refusal{RetryAfter: delay}
+	} else if delay > 0 {
+		select {
+		case <-time.After(delay):
+			patience -= delay
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	ticket, err := c.g.limiter.Acquire(ctx, ratelimit.Request{
+		Model: next.permit.Model().ID, User: c.row.User, Batch: c.caller.Grant().Priority == auth.Batch,
+		Tokens: c.tokens(), Bytes: int64(len(c.prompt.Body())), MaxWait: patience,
+	})
+	if refusal, ok := errors.AsType[*ratelimit.Refusal](err); ok {
+		if next.wait = refusal.RetryAfter; refusal.Cause == ratelimit.TooLarge {
+			next.wait = time.Hour
+		}
+	}
+	return ticket, err
+}
+
+func limitError(err error, whose string) *wire.Error {
+	refusal, ok := errors.AsType[*ratelimit.Refusal](err)
+	switch {
+	case !ok:
+		return errClientLeft()
+	case refusal.Cause == ratelimit.TooLarge:
+		return errTooLarge("This call needs more tokens than " + whose + " allows in a whole minute, so it can never start. Send a shorter prompt.")
+	case refusal.Cause == ratelimit.QueueFull:
+		return errBusy("The queue is full, and you hold most of it. Run fewer agents at once, and try again.", refusal.RetryAfter)
+	}
+	return errBusy("The limit of "+whose+" is used up for now. Try again after the time in Retry-After.", refusal.RetryAfter)
+}
+
+// confirm checks a call that has waited against the newest keys and policy, and
+// records the attempt. With neither success nor an error, the call must queue again.
+func (c *call) confirm(ctx context.Context, a *attempt) (recorded bool, err *wire.Error) {
+	if c.entry != nil || time.Since(c.decidedAt) > staleAfter || c.gen != c.g.current.Load() {
+		if _, err := c.g.authenticate(c.r); err != nil {
+			return false, err
+		}
+		if err := c.decide(ctx); err != nil {
+			return false, err
+		}
+		at := slices.IndexFunc(c.decision.Permits, func(p policy.Permit) bool { return p.Model().ID == a.permit.Model().ID })
+		if at < 0 {
+			return false, nil
+		}
+		a.permit = c.decision.Permits[at]
+	}
+	return a.record(ctx)
+}

@@ -1,0 +1,29 @@
+package gateway
+
+import (
+	"errors"
+	"net/http"
+
+	"example.com/tiergate/internal/auth"
+	"example.com/tiergate/internal/wire"
+)
+
+func (g *Gateway) authenticate(r *http.Request) (auth.Caller, *wire.Error) {
+	caller, err := g.keys.Authenticate(r.Context(), auth.Secret(r.Header))
+	if err != nil {
+		return auth.Caller{}, g.authError(r, err)
+	}
+	return caller, nil
+}
+
+func (g *Gateway) authError(r *http.Request, err error) *wire.Error {
+	switch {
+	case errors.Is(err, auth.ErrInvalid):
+		// Muse Code hides the text of a 401, so the log is the only place to learn the cause.
+		g.log.Info("key refused", "peer", r.RemoteAddr, "cause", err)
+		return &wire.Error{Status: http.StatusUnauthorized, Code: codeInvalidKey, Message: err.Error()}
+	case errors.Is(err, auth.ErrIssuerDown):
+		return &wire.Error{Status: http.StatusServiceUnavailable, Code: codeStoreUnavailable, Message: err.Error()}
+	}
+	return g.storeError(r.Context(), err)
+}

@@ -1,0 +1,125 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/policy"
+	"example.com/tiergate/internal/wire"
+)
+
+// The error codes, besides those that a policy.Refusal names.
+const (
+	codeInvalidRequest      = "invalid_request"
+	codeNotFound            = "not_found"
+	codeTooLarge            = "request_too_large"
+	codeUnsupportedEncoding = "unsupported_encoding"
+	codeInvalidKey          = "invalid_api_key"
+	codeBudgetExhausted     = "budget_exhausted"
+	codeForbidden           = "forbidden"
+	codeRateLimited         = "rate_limit_exceeded"
+	codeUpstreamUnavailable = "upstream_unavailable"
+	codeUpstreamRejectedKey = "upstream_rejected_key"
+	codeStoreUnavailable    = "store_unavailable"
+)
+
+// statusClientLeft is the status booked for a client that hung up before any was sent.
+const statusClientLeft = 499
+
+func writeError(w http.ResponseWriter, format wire.Format, e *wire.Error) {
+	if e.Status == http.StatusTooManyRequests || e.RetryAfter > 0 {
+		// Claude Code gives up at once on anything over a minute.
+		seconds := min(max((e.RetryAfter+time.Second-1)/time.Second, 1), 60)
+		w.Header().Set("Retry-After", strconv.Itoa(int(seconds)))
+	}
+	writeBody(w, e.Status, "application/json", e.Body(format))
+}
+
+func writeBody(w http.ResponseWriter, status int, contentType string, body []byte) {
+	if contentType != "" {
+		w.Header().Set("Content-Type", contentType)
+	}
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // a client that has left needs no answer
+}
+
+func errInvalid(message string) *wire.Error {
+	return &wire.Error{Status: http.StatusBadRequest, Code: codeInvalidRequest, Message: message}
+}
+
+func errNotFound(message string) *wire.Error {
+	return &wire.Error{Status: http.StatusNotFound, Code: codeNotFound, Message: message}
+}
+
+func errTooLarge(message string) *wire.Error {
+	return &wire.Error{Status: http.StatusRequestEntityTooLarge, Code: codeTooLarge, Message: message}
+}
+
+func errBusy(message string, retryAfter time.Duration) *wire.Error {
+	return &wire.Error{Status: http.StatusTooManyRequests, Code: codeRateLimited, Message: message, RetryAfter: retryAfter}
+}
+
+func errUpstream(message string) *wire.Error {
+	return &wire.Error{Status: http.StatusBadGateway, Code: codeUpstreamUnavailable, Message: message}
+}
+
+func errClientLeft() *wire.Error {
+	return &wire.Error{Status: statusClientLeft, Code: codeInvalidRequest, Message: "the client closed its side of the connection"}
+}
+
+func errClosed() *wire.Error {
+	return &wire.Error{
+		Status: http.StatusServiceUnavailable, Code: codeStoreUnavailable, RetryAfter: time.Second,
+		Message: "this gateway is shutting down; try again",
+	}
+}
+
+// storeError logs the cause, which is no business of the caller's, and returns what the caller is told.
+func (g *Gateway) storeError(ctx context.Context, err error) *wire.Error {
+	if ctx.Err() != nil {
+		return errClientLeft()
+	}
+	g.log.Error("the store failed a call", "error", err)
+	return &wire.Error{
+		Status: http.StatusServiceUnavailable, Code: codeStoreUnavailable, RetryAfter: 2 * time.Second,
+		Message: "tiergate cannot reach its database, and sends nothing that it cannot account for. Try again shortly.",
+	}
+}
+
+func errBudget(spent *ledger.Exhausted, zone *time.Location) *wire.Error {
+	resets := spent.ResetsAt.In(zone)
+	return &wire.Error{
+		Status: http.StatusPaymentRequired, Code: codeBudgetExhausted, Budget: spent.Budget, ResetsAt: resets,
+		Message: fmt.Sprintf(`The budget %q is spent. It resets on %s (%s). Run "tiergate status" to see your budgets, `+
+			"or ask the gateway's operator to raise it.", spent.Budget, resets.Format("2006-01-02 at 15:04"), zone),
+	}
+}
+
+// errRefused words a policy refusal. It quotes nothing that the caller sent.
+func errRefused(d policy.Decision) *wire.Error {
+	e := &wire.Error{Status: http.StatusForbidden, Code: string(d.Refusal)}
+	switch d.Refusal {
+	case policy.RefuseNotFound:
+		e.Status = http.StatusNotFound
+		e.Message = `tiergate has no such model or route. Send "auto", or one of those that GET /v1/models lists.`
+	case policy.RefuseBlocked:
+		e.Message = "This repository is blocked: its code may not be sent to any model. Ask the gateway's operator if that is wrong."
+	case policy.RefuseModel:
+		e.Message = "The rules for this repository do not allow that model. GET /v1/models lists those that they do."
+	case policy.RefuseQuarantined:
+		e.Message = "The provider account showed signs of training on its traffic, so it is quarantined and takes open work only. " +
+			`An admin can check it and run "tiergate upstreams release".`
+	default:
+		e.Message = fmt.Sprintf("The provider trains on Contributor traffic, and this call may not go there: %s. "+
+			`Send "auto" or a Standard model instead.`, d.Reason.Explain())
+		if d.Reason == policy.RepoUnknown {
+			e.Message += ` If the code is open, start the agent with "tiergate run", or send X-Tiergate-Repo.`
+		}
+	}
+	return e
+}

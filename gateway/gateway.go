@@ -1,0 +1,225 @@
+// Package gateway is tiergate as an http.Handler: the model routes, the
+// management API, the dashboard, health checks and metrics.
+//
+// A model call passes through these stages, each in a file of its own:
+// authenticate, read, identify, decide (which includes the guard), cache, route,
+// admit, record, send, relay and settle. Their order is in call.go.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"example.com/tiergate/cache"
+	"example.com/tiergate/config"
+	"example.com/tiergate/internal/alert"
+	"example.com/tiergate/internal/auth"
+	"example.com/tiergate/internal/guard"
+	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/store"
+	"example.com/tiergate/internal/upstream"
+	"example.com/tiergate/ratelimit"
+)
+
+// A Gateway serves every route of tiergate. Its store, limits, queues and holds
+// outlive any one config.
+type Gateway struct {
+	log          *slog.Logger
+	transport    http.RoundTripper
+	showAdminKey func(key string)
+
+	db            *store.DB
+	keys          *auth.Keys
+	ledger        *ledger.Ledger
+	alerts        *alert.Outbox
+	guard         *guard.Guard
+	limiter       *ratelimit.Limiter
+	conversations cache.Cache // what each conversation's last call used
+	replies       cache.Cache
+	bodies        *bodyPool
+	breakers      breakers
+	mux           *http.ServeMux
+
+	current  atomic.Pointer[generation]
+	reloads  chan struct{} // holds a token during a reload
+	requests requestCount
+	closers  []func() error
+	closing  sync.Once
+}
+
+// An Option changes how Open sets up a Gateway.
+type Option func(*Gateway)
+
+// WithLogger sends the log to log instead of slog's default logger.
+func WithLogger(log *slog.Logger) Option { return func(g *Gateway) { g.log = log } }
+
+// WithTransport makes calls to providers through transport.
+func WithTransport(transport http.RoundTripper) Option {
+	return func(g *Gateway) { g.transport = transport }
+}
+
+// WithFirstAdminKey has Open make an admin key, and hand it to show, if the store
+// has never had one and TIERGATE_ADMIN_KEY is not set. It cannot be had again.
+func WithFirstAdminKey(show func(key string)) Option {
+	return func(g *Gateway) { g.showAdminKey = show }
+}
+
+// Open starts a gateway from a config that config.Load or config.Parse returned.
+// It reads the providers' keys and TIERGATE_ADMIN_KEY from the environment. ctx
+// bounds the start only; the gateway runs until Close.
+func Open(ctx context.Context, cfg *config.Config, options ...Option) (*Gateway, error) {
+	g := &Gateway{log: slog.Default(), reloads: make(chan struct{}, 1)}
+	for _, option := range options {
+		option(g)
+	}
+	if err := g.open(ctx, cfg); err != nil {
+		return nil, errors.Join(err, g.Close())
+	}
+	return g, nil
+}
+
+func (g *Gateway) open(ctx context.Context, cfg *config.Config) error {
+	if g.transport == nil {
+		transport := upstream.NewTransport()
+		g.transport = transport
+		g.own(transport.CloseIdleConnections)
+	}
+	first, err := g.compile(cfg)
+	if err != nil {
+		return err
+	}
+	g.current.Store(first)
+	if err := g.openStore(ctx, first); err != nil {
+		return err
+	}
+	if err := g.openLimits(cfg); err != nil {
+		return err
+	}
+	if err := g.mountRoutes(ctx); err != nil {
+		return err
+	}
+	if err := g.activate(ctx, first, ""); err != nil {
+		return err
+	}
+	if g.showAdminKey == nil {
+		return nil
+	}
+	key, err := g.keys.Bootstrap(ctx)
+	if key != "" {
+		g.showAdminKey(key)
+	}
+	return err
+}
+
+// openStore opens the database and everything that lives in it.
+func (g *Gateway) openStore(ctx context.Context, gen *generation) (err error) {
+	if g.db, err = store.Open(ctx, store.Options{Dir: gen.cfg.DataDir, URL: gen.cfg.DatabaseURL, Log: g.log}); err != nil {
+		return err
+	}
+	g.closers = append(g.closers, g.db.Close)
+	g.alerts = alert.Open(g.db, alert.Options{Log: g.log, URL: func() string { return g.current.Load().cfg.Alerts.WebhookURL }})
+	g.own(g.alerts.Close)
+	if g.ledger, err = ledger.Open(ctx, g.db, ledger.Options{Log: g.log, Alerts: g.alerts, Settings: gen.ledger}); err != nil {
+		return err
+	}
+	g.closers = append(g.closers, g.ledger.Close)
+	if g.keys, err = auth.Open(ctx, g.db, auth.Options{Log: g.log, AdminKey: os.Getenv("TIERGATE_ADMIN_KEY")}); err != nil {
+		return err
+	}
+	g.own(g.keys.Close)
+	g.guard = guard.Open(ctx, g.db, guard.Options{Log: g.log, Settings: gen.guardSettings()})
+	g.own(g.guard.Close)
+	return nil
+}
+
+// openLimits sets up what lives in Redis if there is one, and in memory if not.
+func (g *Gateway) openLimits(cfg *config.Config) error {
+	const conversationMemory = 32 << 20
+	options := ratelimit.Options{Replicas: g.ledger.Replicas, Log: g.log}
+	if cfg.RedisURL == "" {
+		if cfg.DatabaseURL != "" {
+			g.log.Warn("database_url is set without redis_url: each replica keeps to an equal share of the limits, " +
+				"and has its own reply cache and conversation affinity; set redis_url to share them")
+		}
+		g.conversations, g.replies = cache.NewMemory(conversationMemory), cache.NewMemory(cfg.Cache.MaxBytes)
+	} else {
+		client, err := newRedis(cfg.RedisURL)
+		if err != nil {
+			return err
+		}
+		g.closers = append(g.closers, client.Close)
+		options.Redis = client
+		g.conversations = cache.NewRedis(client, "tiergate:conversation:", conversationMemory)
+		g.replies = cache.NewRedis(client, "tiergate:reply:", cfg.Cache.MaxBytes)
+	}
+	g.own(g.conversations.Close)
+	g.own(g.replies.Close)
+	g.limiter = ratelimit.New(options)
+	g.own(g.limiter.Close)
+	g.bodies = newBodyPool()
+	return nil
+}
+
+func newRedis(url string) (*redis.Client, error) {
+	options, err := redis.ParseURL(url)
+	if err != nil {
+		// The library's message may quote the password.
+		return nil, errors.New("redis_url cannot be read: write it like redis://:password@host:6379/0, or rediss:// for TLS")
+	}
+	// The limiter and the caches set their own deadlines, and degrade instead of retrying.
+	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, -1, 1
+	return redis.NewClient(options), nil
+}
+
+func (g *Gateway) own(closer func()) {
+	g.closers = append(g.closers, func() error { closer(); return nil })
+}
+
+// Close waits for the requests in flight, then writes what is pending and
+// releases the store. Stop the HTTP server first: a stream can last for hours.
+func (g *Gateway) Close() (err error) {
+	g.closing.Do(func() {
+		g.requests.closeAndWait()
+		for _, closer := range slices.Backward(g.closers) {
+			err = errors.Join(err, closer())
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("closing the gateway: %w", err)
+	}
+	return nil
+}
+
+// A requestCount is a WaitGroup that can refuse newcomers.
+type requestCount struct {
+	mu      sync.Mutex
+	closed  bool
+	running sync.WaitGroup
+}
+
+func (c *requestCount) enter() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		c.running.Add(1)
+	}
+	return !c.closed
+}
+
+func (c *requestCount) leave() { c.running.Done() }
+
+func (c *requestCount) closeAndWait() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	c.running.Wait()
+}

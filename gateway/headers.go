@@ -1,0 +1,94 @@
+package gateway
+
+import (
+	"net/http"
+	"strconv"
+
+	"example.com/tiergate/internal/auth"
+	"example.com/tiergate/internal/policy"
+	"example.com/tiergate/internal/upstream"
+	"example.com/tiergate/ratelimit"
+)
+
+const (
+	limitRequests     = "X-Ratelimit-Limit-Requests"
+	limitTokens       = "X-Ratelimit-Limit-Tokens"
+	remainingRequests = "X-Ratelimit-Remaining-Requests"
+	remainingTokens   = "X-Ratelimit-Remaining-Tokens"
+)
+
+// outbound describes the call to the upstream package, which lets only allow-listed headers through.
+func (c *call) outbound(permit policy.Permit) upstream.Request {
+	request := upstream.Request{
+		Method: http.MethodPost, Path: c.endpoint.path, Header: c.r.Header, Prompt: c.prompt, Effort: c.outboundEffort(permit),
+	}
+	if !c.endpoint.countOnly {
+		request.CacheKey = c.forecast.key
+	}
+	return request
+}
+
+// explain puts the call's decision in the reply's headers, and its cost if that is known by now.
+func (c *call) explain(withCost bool) {
+	row, header := &c.row, c.w.Header()
+	values := make([]string, 0, 8) // one allocation for all of them
+	set := func(name, value string) {
+		if value != "" {
+			values = append(values, value)
+			header[name] = values[len(values)-1 : len(values) : len(values)]
+		}
+	}
+	set("X-Tiergate-Call", row.ID)
+	set("X-Tiergate-Model", row.Model)
+	set("X-Tiergate-Tier", string(row.Tier))
+	set("X-Tiergate-Repo", row.Repo)
+	set("X-Tiergate-Reason", string(row.Reason))
+	set("X-Tiergate-Effort", row.Effort)
+	if c.caller.Has(auth.Viewer) { // the name of a matched repo may itself be a secret
+		set("X-Tiergate-Guard", row.Guard)
+	}
+	if withCost {
+		set("X-Tiergate-Cost-Usd", row.Cost.String())
+	}
+}
+
+// passHeaders copies those of the provider's headers that mean something to the client.
+func (c *call) passHeaders(reply *http.Response) {
+	for _, name := range [...]string{"Content-Type", "X-Request-Id", "Request-Id", "Retry-After"} {
+		if values, ok := reply.Header[name]; ok {
+			c.w.Header()[name] = values
+		}
+	}
+}
+
+// showHeadroom tells the caller what is left of the tighter of its key's and the model's limits.
+func (a *attempt) showHeadroom() {
+	header, model, key := a.call.w.Header(), a.ticket.Headroom(), a.call.keyTicket.Headroom()
+	show := func(limitName, remainingName string, of func(ratelimit.Limits) int64) {
+		room := model
+		if of(key.Limit) > 0 && (of(model.Limit) == 0 || of(key.Remaining) <= of(model.Remaining)) {
+			room = key
+		}
+		if of(room.Limit) > 0 {
+			header[limitName] = []string{strconv.FormatInt(of(room.Limit), 10)}
+			header[remainingName] = []string{strconv.FormatInt(of(room.Remaining), 10)}
+		}
+	}
+	show(limitRequests, remainingRequests, func(l ratelimit.Limits) int64 { return l.RPM })
+	show(limitTokens, remainingTokens, func(l ratelimit.Limits) int64 { return l.TPM })
+}
+
+func providerHeadroom(header http.Header) ratelimit.Headroom {
+	read := func(name string) int64 {
+		if values := header[name]; len(values) > 0 {
+			if n, err := strconv.ParseInt(values[0], 10, 64); err == nil {
+				return n
+			}
+		}
+		return -1
+	}
+	return ratelimit.Headroom{
+		Limit:     ratelimit.Limits{RPM: read(limitRequests), TPM: read(limitTokens)},
+		Remaining: ratelimit.Limits{RPM: read(remainingRequests), TPM: read(remainingTokens)},
+	}
+}

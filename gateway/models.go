@@ -1,0 +1,150 @@
+package gateway
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/tiergate/internal/policy"
+	"example.com/tiergate/internal/wire"
+)
+
+// An offer is a model or route that a caller may use from where it is.
+type offer struct {
+	id      string
+	permits []policy.Permit
+}
+
+// offers answers the request itself and returns false if it has no valid key.
+func (g *Gateway) offers(w http.ResponseWriter, r *http.Request) ([]offer, bool) {
+	caller, err := g.authenticate(r)
+	if err != nil {
+		writeError(w, formatOf(r), err)
+		return nil, false
+	}
+	rules, query := g.current.Load().policy, g.queryFor(caller, wire.ReadClaims(r.Header, nil))
+	var offers []offer
+	consider := func(id string) {
+		query.Model = id
+		if d := rules.Decide(query); len(d.Permits) > 0 && !d.Rerouted {
+			offers = append(offers, offer{id, d.Permits})
+		}
+	}
+	for _, route := range rules.Routes() {
+		consider(route.ID)
+	}
+	for _, model := range rules.Models() {
+		consider(model.ID)
+	}
+	return offers, true
+}
+
+// A modelRow has the fields of both OpenAI's and Anthropic's lists.
+type modelRow struct {
+	ID          string        `json:"id"`
+	Object      string        `json:"object"`
+	Type        string        `json:"type"`
+	DisplayName string        `json:"display_name"`
+	OwnedBy     string        `json:"owned_by"`
+	Created     int64         `json:"created"`
+	CreatedAt   time.Time     `json:"created_at"`
+	Metadata    *museMetadata `json:"metadata,omitempty"`
+}
+
+type modelList struct {
+	Object  string     `json:"object"`
+	Data    []modelRow `json:"data"`
+	HasMore bool       `json:"has_more"`
+	FirstID string     `json:"first_id,omitempty"`
+	LastID  string     `json:"last_id,omitempty"`
+	// Models is always empty. Codex logs an error without it.
+	Models [0]struct{} `json:"models"`
+}
+
+// row dates a model by the config's loading, since the catalogue knows no release dates.
+func (g *Gateway) row(o offer) modelRow {
+	loaded := g.current.Load().loadedAt.UTC().Truncate(time.Second)
+	return modelRow{
+		ID: o.id, Object: "model", Type: "model", DisplayName: o.id, OwnedBy: o.permits[0].Model().Upstream,
+		Created: loaded.Unix(), CreatedAt: loaded,
+	}
+}
+
+func (g *Gateway) serveModels(w http.ResponseWriter, r *http.Request) { g.serveList(w, r, g.row) }
+
+func (g *Gateway) serveMuseModels(w http.ResponseWriter, r *http.Request) {
+	g.serveList(w, r, func(o offer) modelRow {
+		row := g.row(o)
+		row.Metadata = &museMetadata{describeToMuse(o, row.CreatedAt)}
+		return row
+	})
+}
+
+func (g *Gateway) serveList(w http.ResponseWriter, r *http.Request, row func(offer) modelRow) {
+	offers, ok := g.offers(w, r)
+	if !ok {
+		return
+	}
+	list := modelList{Object: "list", Data: []modelRow{}}
+	for _, o := range offers {
+		list.Data, list.FirstID, list.LastID = append(list.Data, row(o)), offers[0].id, o.id
+	}
+	writeJSON(w, list)
+}
+
+func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
+	offers, ok := g.offers(w, r)
+	if !ok {
+		return
+	}
+	name := policy.CanonicalName(r.PathValue("id"))
+	at := slices.IndexFunc(offers, func(o offer) bool { return policy.CanonicalName(o.id) == name })
+	if at < 0 {
+		writeError(w, formatOf(r), errRefused(policy.Decision{Refusal: policy.RefuseNotFound}))
+		return
+	}
+	writeJSON(w, g.row(offers[at]))
+}
+
+func writeJSON[T modelRow | modelList](w http.ResponseWriter, v T) {
+	body, _ := json.Marshal(v) // neither type holds anything that can fail to encode
+	writeBody(w, http.StatusOK, "application/json", body)
+}
+
+type museMetadata struct {
+	Model museModel `json:"muse-code"`
+}
+
+type museModel struct {
+	ReleaseDate string `json:"release_date"`
+	IsHidden    bool   `json:"is_hidden"`
+	Description string `json:"description"`
+	Limit       struct {
+		Context int64 `json:"context"`
+		Output  int64 `json:"output"`
+	} `json:"limit"`
+	Variants map[string]museVariant `json:"variants"`
+}
+
+type museVariant struct {
+	ReasoningEffort string `json:"reasoningEffort"`
+}
+
+// describeToMuse gives a route the limits that all its models meet, and the efforts that any of them has.
+func describeToMuse(o offer, released time.Time) museModel {
+	m := museModel{ReleaseDate: released.Format(time.DateOnly), Variants: map[string]museVariant{}}
+	m.Limit.Context, m.Limit.Output = o.permits[0].Model().Context, o.permits[0].Model().MaxOutput
+	var names []string
+	for _, permit := range o.permits {
+		model := permit.Model()
+		names = append(names, model.ID+" ("+string(permit.Tier())+")")
+		m.Limit.Context, m.Limit.Output = min(m.Limit.Context, model.Context), min(m.Limit.Output, model.MaxOutput)
+		for level := policy.Minimal; level <= permit.Effort(policy.Ultra, policy.Minimal); level++ {
+			m.Variants[level.String()] = museVariant{level.String()}
+		}
+	}
+	m.Description = strings.Join(names, ", then ") + ", through tiergate"
+	return m
+}

@@ -1,0 +1,92 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/wire"
+)
+
+const maxErrorBody = 1 << 20
+
+// relay passes a successful reply to the client, and settles the call before the client sees its end.
+func (a *attempt) relay(ctx context.Context, reply *http.Response) *wire.Error {
+	c := a.call
+	c.row.Status = reply.StatusCode
+	a.showHeadroom()
+	contentType := strings.ToLower(reply.Header.Get("Content-Type"))
+	streamed := strings.HasPrefix(contentType, "text/event-stream") || c.prompt.Stream && !strings.Contains(contentType, "json")
+	if streamed && !c.endpoint.countOnly {
+		a.relayStream(ctx, reply)
+		return nil
+	}
+	began := time.Now()
+	body, err := readReply(reply, wire.MaxReply)
+	c.atProvider += time.Since(began)
+	meter := wire.NewMeter(c.endpoint.format)
+	if err != nil || !meter.Whole(body) {
+		a.book(meter)
+		if ctx.Err() != nil {
+			return errClientLeft()
+		}
+		c.row.Outcome = ledger.Cut
+		c.upstreamFailed(c.row.Model, 0, err)
+		return errCut()
+	}
+	c.recording.add(body)
+	a.conclude(ctx, meter, false)
+	c.passOn(reply, body)
+	return nil
+}
+
+// passOn gives the client a reply that was not streamed, once the call is settled.
+func (c *call) passOn(reply *http.Response, body []byte) {
+	c.row.Status = reply.StatusCode
+	c.settle(nil)
+	c.passHeaders(reply)
+	c.explain(true)
+	writeBody(c.w, reply.StatusCode, "", body)
+}
+
+func errUnreachable() *wire.Error {
+	return errUpstream("tiergate cannot reach the provider. Try again shortly.")
+}
+
+func errCut() *wire.Error {
+	return errUpstream("The provider's reply broke off before its end, so it is incomplete. Send the request again.")
+}
+
+func readReply(reply *http.Response, limit int64) ([]byte, error) {
+	body := bytes.NewBuffer(make([]byte, 0, min(max(reply.ContentLength, 0), limit)+bytes.MinRead))
+	if _, err := body.ReadFrom(io.LimitReader(reply.Body, limit+1)); err != nil {
+		return nil, err
+	}
+	if int64(body.Len()) > limit {
+		return nil, errors.New("the reply is too large")
+	}
+	return body.Bytes(), nil
+}
+
+// passOnError gives the client the provider's error as it came, unless it is about
+// the gateway's own account, and would be taken to be about the client's key.
+func (c *call) passOnError(reply *http.Response, body []byte, readErr error) *wire.Error {
+	switch status := reply.StatusCode; {
+	case status == http.StatusUnauthorized, status == http.StatusPaymentRequired, status == http.StatusForbidden:
+		return &wire.Error{
+			Status: http.StatusBadGateway, Code: codeUpstreamRejectedKey,
+			Message: `The provider refused the gateway's own key or billing; your key is fine. Its operator can find the cause with "tiergate doctor".`,
+		}
+	case status < http.StatusBadRequest:
+		return errUpstream("The provider answered with a redirect, which tiergate never follows. Its operator should check the upstream's base_url.")
+	case readErr != nil:
+		return errCut()
+	}
+	c.passOn(reply, body)
+	return nil
+}

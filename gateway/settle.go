@@ -1,0 +1,102 @@
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/wire"
+)
+
+// book puts what the attempt used on the row: the provider's figures, or else an estimate.
+func (a *attempt) book(meter *wire.Meter) {
+	c := a.call
+	if c.endpoint.countOnly {
+		return
+	}
+	usage, reported := meter.Usage(c.forecast.inputOn(a.permit.Model()))
+	source := ledger.Estimated
+	if reported {
+		source = ledger.FromProvider
+	}
+	c.price(&c.row, a.permit, usage, source)
+	a.ticket.Settle(usage.Input + usage.Output)
+}
+
+// conclude settles a call whose reply the provider has ended.
+func (a *attempt) conclude(ctx context.Context, meter *wire.Meter, streamed bool) {
+	c := a.call
+	a.checkTier(ctx, meter)
+	a.book(meter)
+	if !meter.Failed {
+		c.row.Outcome = ledger.Completed
+	}
+	if !c.endpoint.countOnly {
+		c.remember(ctx, a.permit.Model().ID, c.row.Usage)
+	}
+	if !meter.Failed && !meter.Incomplete && !a.alarmed {
+		c.keepReply(ctx, a.permit, streamed)
+	}
+	c.settle(a.stored(meter))
+}
+
+// stored returns the state that the call has left at the provider, if any.
+func (a *attempt) stored(meter *wire.Meter) *ledger.Stored {
+	if !a.call.prompt.Store || a.call.endpoint.countOnly || meter.Response == "" {
+		return nil
+	}
+	return &ledger.Stored{Response: meter.Response, Items: meter.Items, Open: a.call.vetted}
+}
+
+// settle commits the call's final row. The first settlement is the only one.
+func (c *call) settle(made *ledger.Stored) {
+	if c.settled {
+		return
+	}
+	c.settled = true
+	c.releaseBody()
+	c.row.Duration = time.Since(c.row.StartedAt)
+	if c.entry == nil {
+		c.keyTicket.Cancel()
+		c.settleErr = c.g.ledger.Record(context.WithoutCancel(c.r.Context()), &c.row)
+	} else {
+		c.keyTicket.Settle(c.row.Usage.Input + c.row.Usage.Output)
+		c.settleErr = c.entry.Settle(&c.row, made) // if the store is down, the ledger keeps trying
+	}
+}
+
+// finish runs last for every call, also after a panic, and writes its one log line.
+func (c *call) finish() {
+	if !c.settled {
+		c.row.Status, c.row.Outcome = http.StatusInternalServerError, ledger.Abandoned
+		c.settle(nil)
+	}
+	row, level := &c.row, slog.LevelInfo
+	attrs := append(make([]slog.Attr, 0, 20),
+		slog.String("id", row.ID), slog.String("user", row.User), slog.String("repo", row.Repo), slog.String("agent", row.Agent),
+		slog.String("model", row.Model), slog.String("tier", string(row.Tier)), slog.String("reason", string(row.Reason)),
+		slog.Int("status", row.Status), slog.String("outcome", string(row.Outcome)), slog.Int("attempts", row.Attempts),
+		slog.Int64("input_tokens", row.Usage.Input), slog.Int64("output_tokens", row.Usage.Output),
+		slog.String("cost_usd", row.Cost.String()),
+		slog.Int64("waited_ms", row.Waited.Milliseconds()), slog.Int64("duration_ms", row.Duration.Milliseconds()))
+	if row.ErrorCode != "" {
+		attrs = append(attrs, slog.String("error_code", row.ErrorCode))
+	}
+	if c.upstreamErr != nil {
+		level, attrs = slog.LevelWarn, append(attrs, slog.String("upstream_error", c.upstreamErr.Error()))
+	}
+	if c.settleErr != nil {
+		level, attrs = slog.LevelError, append(attrs, slog.String("store_error", c.settleErr.Error()))
+	}
+	c.g.log.LogAttrs(c.r.Context(), level, "call", attrs...)
+}
+
+// upstreamFailed notes a failed attempt for the log and the metrics. status is zero where the connection failed.
+func (c *call) upstreamFailed(model string, status int, err error) {
+	if err != nil {
+		c.upstreamErr = err
+	}
+	_, _ = model, status
+}

@@ -1,0 +1,195 @@
+package gateway
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/wire"
+)
+
+const (
+	// endGrace is how long the end of a reply is held for what may follow it. The
+	// sign of a subscription key comes last of all, and changes how the call is booked.
+	endGrace = 250 * time.Millisecond
+	// lingerFor is how long a provider may keep a finished stream open.
+	lingerFor       = 5 * time.Second
+	lastWriteWithin = time.Minute
+	maxHeld         = 1 << 20
+)
+
+// A stream relays one reply event by event. The handler reads from the provider;
+// a timer fills silences. Whichever holds turn may use the fields and write.
+type stream struct {
+	attempt *attempt
+	meter   *wire.Meter
+	control *http.ResponseController
+
+	turn      chan struct{}
+	timer     *time.Timer
+	held      []byte // the end of the reply, until the call is settled
+	unflushed bool
+	gone      bool // a write has failed
+
+	closing sync.Mutex // lets timeOut read done while a blocked write holds turn
+	done    bool
+}
+
+func (a *attempt) relayStream(ctx context.Context, reply *http.Response) {
+	c := a.call
+	c.passHeaders(reply)
+	c.explain(false)
+	startStream(c.w)
+	s := &stream{attempt: a, meter: wire.NewMeter(c.endpoint.format), control: http.NewResponseController(c.w), turn: make(chan struct{}, 1)}
+	s.turn <- struct{}{}
+	s.timer = time.AfterFunc(c.gen.cfg.KeepAlive, func() { s.fillSilence(ctx) })
+	a.watchdog.Stop()
+	a.watchdog = time.AfterFunc(c.gen.cfg.UpstreamTimeout, s.timeOut)
+	events := wire.NewEventReader(reply.Body)
+	defer func() {
+		events.Release()
+		s.closing.Lock()
+		s.done = true
+		s.closing.Unlock()
+		s.timer.Stop()
+		<-s.turn
+	}()
+
+	s.unflushed = true // the headers
+	var err error
+	for s.flush(); err == nil && !s.gone; s.flush() {
+		<-s.turn
+		began := time.Now()
+		err = events.Fill()
+		s.turn <- struct{}{}
+		c.atProvider += time.Since(began)
+		s.pass(ctx, events, err != nil)
+	}
+	s.end(ctx, err)
+}
+
+func startStream(w http.ResponseWriter) {
+	header := w.Header()
+	if header.Get("Content-Type") == "" {
+		header.Set("Content-Type", "text/event-stream")
+	}
+	header.Set("Cache-Control", "no-cache")
+	header.Set("X-Accel-Buffering", "no") // nginx would gather the events otherwise
+	w.WriteHeader(http.StatusOK)
+}
+
+// pass relays the whole events that have arrived.
+func (s *stream) pass(ctx context.Context, events *wire.EventReader, last bool) {
+	a, ended := s.attempt, s.meter.Ended()
+	for event := events.Next(); event != nil; event = events.Next() {
+		if s.meter.Event(event) != wire.FalseEnd {
+			s.relay(event)
+		}
+	}
+	if rest := events.Rest(); last && len(rest) > 0 && s.meter.LastEvent(rest) {
+		if s.relay(rest); !s.meter.Ended() {
+			s.write([]byte("\n\n")) // keeps the error that follows out of this event
+		}
+	}
+	a.checkTier(ctx, s.meter)
+	switch {
+	case !s.meter.Ended():
+		a.watchdog.Reset(a.call.gen.cfg.UpstreamTimeout)
+	case !ended:
+		s.timer.Reset(endGrace)
+		a.watchdog.Reset(lingerFor)
+	case len(s.held) > maxHeld:
+		s.release(ctx)
+	}
+}
+
+func (s *stream) relay(event []byte) {
+	s.attempt.call.recording.add(event)
+	if s.meter.Ended() && !s.attempt.call.settled {
+		s.held = append(s.held, event...)
+		return
+	}
+	s.write(event)
+}
+
+// release settles a reply that has ended, and only then shows the client its end.
+func (s *stream) release(ctx context.Context) {
+	if !s.attempt.call.settled {
+		s.attempt.conclude(ctx, s.meter, true)
+		s.write(s.held)
+		s.held = nil
+	}
+}
+
+// end closes a stream that the provider or the client has left.
+func (s *stream) end(ctx context.Context, err error) {
+	a, c := s.attempt, s.attempt.call
+	switch {
+	case s.meter.Ended():
+		s.release(ctx)
+		return
+	case s.gone, ctx.Err() != nil:
+		c.row.Outcome = ledger.Cancelled
+	default:
+		if err == io.EOF { //nolint:errorlint // only a bare EOF is a clean end
+			err = io.ErrUnexpectedEOF
+		}
+		c.row.Outcome, c.row.ErrorCode = ledger.Cut, codeUpstreamUnavailable
+		c.upstreamFailed(c.row.Model, 0, err)
+	}
+	a.book(s.meter)
+	c.remember(ctx, a.permit.Model().ID, c.row.Usage)
+	c.settle(a.stored(s.meter))
+	s.write(errCut().Event(c.endpoint.format))
+}
+
+// fillSilence runs when nothing has been sent for a while.
+func (s *stream) fillSilence(ctx context.Context) {
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
+	switch {
+	case s.done:
+		return
+	case s.meter.Ended():
+		s.attempt.call.recording = nil // more may follow, so what there is cannot be cached
+		s.release(ctx)
+	default:
+		s.write([]byte(wire.KeepAlive))
+	}
+	s.flush()
+}
+
+func (s *stream) write(b []byte) {
+	if _, err := s.attempt.call.w.Write(b); err != nil {
+		s.gone = true
+	}
+	s.unflushed = true
+}
+
+// flush sends all that one read brought in one write.
+func (s *stream) flush() {
+	if !s.unflushed {
+		return
+	}
+	s.unflushed = false
+	if err := s.control.Flush(); err != nil {
+		s.gone = true
+	}
+	if !s.meter.Ended() {
+		s.timer.Reset(s.attempt.call.gen.cfg.KeepAlive)
+	}
+}
+
+// timeOut ends a stream that has not moved for too long: the provider is silent,
+// or the client has stopped reading and blocks a write.
+func (s *stream) timeOut() {
+	s.attempt.cancel()
+	s.closing.Lock()
+	defer s.closing.Unlock()
+	if !s.done {
+		_ = s.control.SetWriteDeadline(time.Now().Add(lastWriteWithin))
+	}
+}
