@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"example.com/tiergate/internal/store"
@@ -39,7 +40,9 @@ func (b *batch) write(ctx context.Context, tx *store.Tx) (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err := tx.ExecAll(ctx, b.finalRows(changed)); err != nil {
+	if _, err := tx.ExecAll(ctx, b.finalRows(changed)); store.IsDuplicate(err) {
+		return fmt.Errorf(`the table calls has a row that the ledger did not write; run "tiergate audit verify": %w`, err)
+	} else if err != nil {
 		return err
 	}
 	b.sent = true

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"example.com/tiergate/internal/store"
 	"example.com/tiergate/pricing"
 )
 
@@ -26,7 +25,7 @@ type charge struct {
 }
 
 func (c *Call) charge(amount pricing.Money) charge {
-	who := Subject{User: store.Text(c.User), Team: store.Text(c.Team), KeyID: store.Text(c.KeyID), Repo: store.Text(c.Repo)}
+	who := Subject{User: printable(c.User), Team: printable(c.Team), KeyID: printable(c.KeyID), Repo: printable(c.Repo)}
 	return charge{who, c.StartedAt, amount}
 }
 

@@ -72,18 +72,22 @@ func (p *peers) run(ctx context.Context) {
 			return
 		case <-time.After(beatEvery): // not a ticker, whose beats would bunch up after a stall
 		}
-		err := p.beat(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		if was := p.failing.Swap(err != nil); err != nil && !was {
-			p.log.Error("this replica's heartbeat failed", "error", err)
-		}
-		if err != nil {
-			clear(p.seen)
-		} else if err := p.reapDead(ctx); err != nil {
-			p.log.Warn("a dead replica's calls were not booked yet", "error", err)
-		}
+		p.tick(ctx)
+	}
+}
+
+func (p *peers) tick(ctx context.Context) {
+	err := p.beat(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	if was := p.failing.Swap(err != nil); err != nil && !was {
+		p.log.Error("this replica's heartbeat failed", "error", err)
+	}
+	if err != nil {
+		clear(p.seen)
+	} else if err := p.reapDead(ctx); err != nil {
+		p.log.Warn("a dead replica's calls were not booked yet", "error", err)
 	}
 }
 

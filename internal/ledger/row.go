@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -50,11 +51,9 @@ const callColumns = `id, started_at, user_name, team, key_id, repo, conversation
 const insertCall = `INSERT INTO calls (seq, ` + callColumns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,
 	$11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35)`
 
-// columns returns the values of callColumns, each a string or an int64. Text
-// is cleaned here once more, because one value that the store refused would
-// fail every call in its commit.
+// columns returns the values of callColumns, each a string or an int64.
 func (c *Call) columns(before ...any) []any {
-	t := store.Text
+	t := printable
 	return append(before,
 		t(c.ID), c.StartedAt.UnixMicro(), t(c.User), t(c.Team), t(c.KeyID), t(c.Repo),
 		t(c.Conversation), t(c.RootConversation), t(c.Agent), t(c.Format),
@@ -84,6 +83,22 @@ func scanCall(scan func(dest ...any) error, before ...any) (Call, error) {
 		c.Class, err = policy.ParseClass(class)
 	}
 	return c, err
+}
+
+// printable enforces what Call promises of its text. One value that the store
+// refused would fail every call in its commit.
+func printable(s string) string {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return strings.Map(func(r rune) rune {
+				if unicode.IsControl(r) {
+					return unicode.ReplacementChar
+				}
+				return r
+			}, s)
+		}
+	}
+	return s
 }
 
 func bit(set bool) int64 {

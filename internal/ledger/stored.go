@@ -26,7 +26,7 @@ type Origin struct {
 	Open  bool
 }
 
-func storable(id string) bool { return id != "" && len(id) <= maxStoredID && store.Text(id) == id }
+func storable(id string) bool { return id != "" && len(id) <= maxStoredID && printable(id) == id }
 
 // statements keep the first maker of an id that is seen twice, and call it
 // open only if both were.

@@ -25,7 +25,7 @@ func (s *budgets) noteAlerts(a *account) {
 			return
 		}
 		a.alerted++
-		if time.Since(a.period.end) < lateStart {
+		if time.Now().Before(a.period.end) {
 			s.alerts = append(s.alerts, a.alert(percent))
 			s.alertDue()
 		}
@@ -34,7 +34,7 @@ func (s *budgets) noteAlerts(a *account) {
 
 func (a *account) alert(percent pricing.Money) budgetAlert {
 	b := a.budget
-	key := fmt.Sprintf("budget %q %q %s %s %d%%", b.ID, a.id.owner, b.Period, a.period.start.Format(time.DateOnly), percent)
+	key := fmt.Sprintf("budget %q %q %s %s %03d%%", b.ID, a.id.owner, b.Period, a.period.start.Format(time.DateOnly), percent)
 	name, effect := "Budget "+b.ID, "It resets"
 	if b.Per != Shared {
 		name += fmt.Sprintf(" (%s %s)", b.Per, a.id.owner)

@@ -111,20 +111,27 @@ func (e *postgresEngine) close() error {
 	return errors.Join(e.readers.Close(), e.writers.Close())
 }
 
-// pipeline sends the statements together on a connection that is inside a
-// transaction.
-func pipeline(ctx context.Context, conn *sql.Conn, statements []Statement) ([]int64, error) {
-	changed := make([]int64, len(statements))
-	err := conn.Raw(func(driverConn any) error {
+// withPgx reaches what database/sql has no words for.
+func withPgx(conn *sql.Conn, fn func(*pgx.Conn) error) error {
+	return conn.Raw(func(driverConn any) error {
 		pg, ok := driverConn.(*stdlib.Conn)
 		if !ok {
 			return fmt.Errorf("unexpected connection type %T", driverConn)
 		}
+		return fn(pg.Conn())
+	})
+}
+
+// pipeline sends the statements together on a connection that is inside a
+// transaction.
+func pipeline(ctx context.Context, conn *sql.Conn, statements []Statement) ([]int64, error) {
+	changed := make([]int64, len(statements))
+	err := withPgx(conn, func(pg *pgx.Conn) error {
 		var batch pgx.Batch
 		for _, s := range statements {
 			batch.Queue(s.SQL, s.Args...)
 		}
-		results := pg.Conn().SendBatch(ctx, &batch)
+		results := pg.SendBatch(ctx, &batch)
 		for i := range changed {
 			tag, err := results.Exec()
 			if err != nil {

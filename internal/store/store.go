@@ -14,6 +14,10 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // ErrClosed is the error of a write to a store that has been closed.
@@ -120,6 +124,15 @@ func (db *DB) Write(ctx context.Context, fn func(*Tx) error) error {
 // Written is ready once this process has committed a write since the last
 // receive. It is for one reader, which can then sleep while the store is idle.
 func (db *DB) Written() <-chan struct{} { return db.written }
+
+// IsDuplicate reports whether err is about a row whose key was taken.
+func IsDuplicate(err error) bool {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code() == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY || e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE
+	}
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && e.Code == "23505" // unique_violation
+}
 
 // Text returns s as both engines can store it. PostgreSQL refuses NUL and
 // invalid UTF-8, so they become U+FFFD.
