@@ -28,16 +28,16 @@ func (p Period) around(t time.Time, zone *time.Location) interval {
 	case Month:
 		day, months, days = 1, 1, 0
 	}
-	i := interval{dayStart(year, month, day, zone), dayStart(year, month+time.Month(months), day+days, zone)}
+	i := interval{DayStart(year, month, day, zone), DayStart(year, month+time.Month(months), day+days, zone)}
 	if !t.Before(i.end) { // the clocks went back across midnight
 		return p.around(i.end, zone)
 	}
 	return i
 }
 
-// dayStart returns the first instant of a local date. Where the clocks change
+// DayStart returns the first instant of a local date. Where the clocks change
 // at midnight that may be 01:00, or the first of two midnights.
-func dayStart(year int, month time.Month, day int, zone *time.Location) time.Time {
+func DayStart(year int, month time.Month, day int, zone *time.Location) time.Time {
 	midnight := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
 	for t := midnight.Add(-24 * time.Hour).In(zone); ; {
 		_, offset := t.Zone()

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Backup copies the SQLite store in dir to a new file, as it stood at one
@@ -19,6 +20,9 @@ func Backup(ctx context.Context, dir, file string) error {
 	}
 	if _, err := os.Lstat(file); err == nil {
 		return fmt.Errorf("%s exists already, and a backup replaces nothing; name a new file", file)
+	}
+	if strings.HasSuffix(file, FileName+"-wal") || strings.HasSuffix(file, FileName+"-shm") || strings.HasSuffix(file, FileName+"-journal") {
+		return fmt.Errorf("SQLite would take %s for one of the store's own files, and delete it; choose another name", file)
 	}
 	draft, err := os.CreateTemp(filepath.Dir(file), "."+filepath.Base(file)+".*")
 	if err != nil {
