@@ -110,10 +110,7 @@ func splitPath(path string) ([]string, error) {
 
 // A Pattern matches repo names: "*" stays within one segment and "**" crosses
 // them. The zero Pattern matches nothing.
-type Pattern struct {
-	glob string
-	expr *regexp.Regexp
-}
+type Pattern struct{ glob string }
 
 // ParsePattern reads a pattern, written as a repo name or as any remote. It
 // refuses one that no repo name could match.
@@ -129,28 +126,46 @@ func ParsePattern(text string) (Pattern, error) {
 	if _, err := ParseRepo(strings.ReplaceAll(glob, "*", "x") + "/x"); err != nil {
 		return Pattern{}, fmt.Errorf("%w (the only wildcards are * and **)", err)
 	}
-	expr := wildcards.Replace(regexp.QuoteMeta(manyStars.ReplaceAllString(glob, "**")))
-	if rest, ok := strings.CutPrefix(expr, ".*/"); ok {
-		expr = "(.*/)?" + rest
-	}
-	if rest, ok := strings.CutSuffix(expr, "/.*"); ok {
-		expr = rest + "(/.*)?"
-	}
-	compiled, err := regexp.Compile("^" + expr + "$")
-	return Pattern{glob, compiled}, err
+	return Pattern{glob}, nil
 }
 
+// Match reports whether the pattern matches a name from ParseRepo.
+//
 // Glob libraries read "secret-**" as "secret-*", which would leave nested repos
 // outside a strict rule. Here "**" crosses segments wherever it stands, and as a
 // whole segment it may also stand for none.
-var (
-	manyStars = regexp.MustCompile(`\*{2,}(/\*{2,})*`)
-	wildcards = strings.NewReplacer(`/\*\*/`, `/(.*/)?`, `\*\*`, `.*`, `\*`, `[^/]*`)
-)
-
-// Match reports whether the pattern matches a name from ParseRepo.
 func (p Pattern) Match(repo string) bool {
-	return repo != "" && p.expr != nil && p.expr.MatchString(repo)
+	prefix, _, wild := strings.Cut(p.glob, "*")
+	if !wild || repo == "" || !strings.HasPrefix(repo, strings.TrimSuffix(prefix, "/")) {
+		return repo != "" && repo == p.glob
+	}
+	// With a slash before each, the first segment is like any other.
+	// ends[i] says that the glob so far can match name[:i].
+	name, glob := "/"+repo, "/"+p.glob
+	ends := make([]bool, len(name)+1)
+	ends[0] = true
+	for glob != "" {
+		switch rest := strings.TrimLeft(glob[1:], "*"); {
+		case strings.HasPrefix(glob, "/**") && (rest == "" || rest[0] == '/'):
+			for i, inside := 0, false; i < len(name); i++ {
+				inside = inside || ends[i] && name[i] == '/'
+				ends[i+1] = ends[i+1] || inside
+			}
+			glob = rest
+		case glob[0] == '*':
+			crosses := strings.HasPrefix(glob, "**")
+			for i := range len(name) {
+				ends[i+1] = ends[i+1] || ends[i] && (crosses || name[i] != '/')
+			}
+			glob = rest
+		default:
+			for i := len(name); i > 0; i-- {
+				ends[i] = ends[i-1] && name[i-1] == glob[0]
+			}
+			ends[0], glob = false, glob[1:]
+		}
+	}
+	return ends[len(name)]
 }
 
 // String returns the pattern in its normal form.
