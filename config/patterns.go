@@ -25,7 +25,7 @@ func parsePattern(text string) (string, error) {
 		return "", fmt.Errorf("not a repository pattern: %w", err)
 	}
 	glob := parsed.String()
-	if again, err := policy.ParsePattern(glob); err != nil || again != parsed {
+	if again, err := policy.ParsePattern(glob); err != nil || again.String() != glob {
 		return "", errors.New("not a repository pattern: write it like github.com/acme/app or gitlab.com/acme/**")
 	}
 	host, rest, _ := strings.Cut(glob, "/")
@@ -77,7 +77,7 @@ var starsBesideText = regexp.MustCompile(`([^/*])\*+|\*+([^/*])`)
 
 // covers reports whether r holds every repo of other.
 func (r reach) covers(other reach) bool {
-	return r.pattern == other.pattern ||
+	return r.pattern.String() == other.pattern.String() ||
 		!slices.ContainsFunc(other.samples, func(sample string) bool { return !r.pattern.Match(sample) })
 }
 
