@@ -3,6 +3,7 @@ package guard
 import (
 	"bytes"
 	"encoding/binary"
+	"unicode"
 )
 
 // credential is a kind of secret that announces itself by a prefix.
@@ -100,9 +101,12 @@ func tokenAt(text []byte, i int) (label string, found bool) {
 func hasPrivateKey(text []byte) bool {
 	for {
 		// The search stops at every occurrence of the first letter, and V is rare.
-		_, rest, found := bytes.Cut(text, []byte("VATE KEY"))
-		if !found || keyBody(rest) {
-			return found
+		before, rest, found := bytes.Cut(text, []byte("VATE KEY"))
+		if !found {
+			return false
+		}
+		if bytes.Contains(before[max(len(before)-24, 0):], []byte("BEGIN ")) && keyBody(rest) {
+			return true
 		}
 		text = rest
 	}
@@ -139,7 +143,7 @@ func slackToken(rest []byte) bool {
 // keyBody accepts the rest of a PEM or OpenPGP header that has key material
 // after it. A header alone is what code that parses keys contains.
 func keyBody(rest []byte) bool {
-	const material, within = 40, 240
+	const material, within = 40, 800
 	rest = bytes.TrimPrefix(rest, []byte(" BLOCK"))
 	if !hasPrefix(rest, "-----") {
 		return false
@@ -147,7 +151,7 @@ func keyBody(rest []byte) bool {
 	rest = rest[:min(len(rest), within+material)]
 	for i := 0; i < len(rest) && !hasPrefix(rest[i:], "END "); i++ {
 		end := skip(rest, i, isBase64)
-		if end-i >= material && len(bytes.Trim(rest[i:end], "nxX")) > 0 {
+		if end-i >= material && bytes.ContainsAny(rest[i:end], "0123456789") && bytes.ContainsFunc(rest[i:end], unicode.IsUpper) {
 			return true
 		}
 		i = end

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -36,7 +37,7 @@ var byteKinds = func() (kinds [256]uint8) {
 // Stored indexes depend on this function: see packVersion.
 func appendLetters(dst, text []byte) []byte {
 	n := len(dst)
-	dst = slices.Grow(dst, len(text))[:n+len(text)]
+	dst = slices.Grow(dst, len(text)+256)[:n+len(text)+256]
 	for i := 0; i < len(text); {
 		read, written := copyLetters(dst[n:], text[i:])
 		if i, n = i+read, n+written; i == len(text) {
@@ -45,7 +46,7 @@ func appendLetters(dst, text []byte) []byte {
 		r, size := readSpecial(text[i:])
 		i += size
 		// Letters beyond 0xFFFF are escaped as two halves, which are no letters.
-		if r <= 0xFFFF && unicode.IsLetter(r) {
+		if r != 0 && r <= 0xFFFF && unicode.IsLetter(r) {
 			n += utf8.EncodeRune(dst[n:], r)
 		}
 	}
@@ -53,19 +54,30 @@ func appendLetters(dst, text []byte) []byte {
 }
 
 // copyLetters stops at the first special byte. It is the hottest loop of a scan,
-// and keeps its variables in registers only as a function of its own.
-//
-//go:noinline
+// so it is unrolled, and its indexes are bytes, which need no bounds check.
 func copyLetters(dst, text []byte) (read, written int) {
-	for i, c := range text {
-		kind := byteKinds[c]
-		if kind == special {
-			return i, written
+	for read+8 <= len(text) && len(dst)-written >= 256 {
+		in, out := (*[8]byte)(text[read:]), (*[256]byte)(dst[written:])
+		word := binary.LittleEndian.Uint64(in[:])
+		if word&highBits|firstByte(word, '\\')|firstByte(word, '&') != 0 {
+			break
 		}
-		dst[written] = c
-		written += int(kind)
+		var n uint8
+		out[n], n = in[0], n+byteKinds[in[0]]
+		out[n], n = in[1], n+byteKinds[in[1]]
+		out[n], n = in[2], n+byteKinds[in[2]]
+		out[n], n = in[3], n+byteKinds[in[3]]
+		out[n], n = in[4], n+byteKinds[in[4]]
+		out[n], n = in[5], n+byteKinds[in[5]]
+		out[n], n = in[6], n+byteKinds[in[6]]
+		out[n], n = in[7], n+byteKinds[in[7]]
+		read, written = read+8, written+int(n)
 	}
-	return len(text), written
+	for ; read < len(text) && byteKinds[text[read]] != special; read++ {
+		dst[written] = text[read]
+		written += int(byteKinds[text[read]])
+	}
+	return read, written
 }
 
 // readSpecial reads the escape, entity or multi-byte character that starts

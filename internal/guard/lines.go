@@ -173,9 +173,6 @@ const longestPrefix = 512
 // that follows a file's extension is preferred to all others.
 func pathLength(line []byte, start int) int {
 	line = line[:min(len(line), longestPrefix)]
-	if bytes.IndexByte(line, ':') < 0 && bytes.IndexByte(line, '-') < 0 {
-		return 0
-	}
 	var colons, dashes, bare int
 	spaced := false
 	for i := start + 1; i < len(line); i++ {

@@ -1,84 +1,74 @@
 package guard
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
 
-// A match is hitsToMatch different fingerprints of one repo that cover
-// lettersToMatch letters, and start within reach letters of each other. A copied
-// passage hits with every fingerprint. The idioms that all code shares are short
-// and hit here and there, and would add up over a long prompt if distance did
-// not count.
+// A match is a run of consecutive fingerprints of one repo that covers
+// lettersToMatch letters and has hitsToMatch different ones. A copied passage
+// hits with every fingerprint. The idioms that all code shares are short and hit
+// here and there, and would add up over a long prompt if scattered hits counted.
 const (
 	hitsToMatch    = 3
 	lettersToMatch = 88
-	// reach is the least that keeps the guarantee.
-	reach = lettersToMatch - gram + window
 
 	// guarantee is the length from which a passage is sure to match: up to
 	// window-1 letters at either end may lie outside its fingerprints.
 	guarantee = lettersToMatch + 2*(window-1)
+
+	// reach is how many fingerprints a run is followed for in each direction. It
+	// is enough even if each starts one letter after the last.
+	reach = lettersToMatch - gram
 )
 
-// hit is a fingerprint that no public repo has, but some others do.
-type hit struct {
-	at    int // in letters
-	print Fingerprint
-	repos []slot
-}
-
-// match looks for a passage of a repo that is not public.
+// match looks for a passage of a repo that is not public. No run can fit between
+// every third fingerprint, so only those are looked up at first.
 func (v *view) match(t Trace) Finding {
-	var (
-		buffer [16]hit
-		recent = buffer[:0]
-		likely uint64
-		at     int
-	)
-	for i, p := range t.Prints {
-		if i%64 == 0 {
-			likely = v.indexes.table.sift(t.Prints[i:min(i+64, len(t.Prints))])
-		}
-		at += int(t.Steps[i])
-		if likely>>(i%64)&1 == 0 {
-			continue
-		}
-		repos := v.indexes.table.holders(p)
-		if len(repos) == 0 || v.anyPublic(repos) {
-			continue
-		}
-		for len(recent) > 0 && (at-recent[0].at > reach || len(recent) > reach) {
-			recent = slices.Delete(recent, 0, 1)
-		}
-		recent = append(recent, hit{at, p, repos})
-		if matched := matchedRepos(recent); len(matched) > 0 {
-			return Finding{Kind: Source, Repo: v.likeliest(matched, t.Prints[i:])}
+	for from := 0; from < len(t.Prints); from += 64 * hitsToMatch {
+		likely := v.indexes.table.sift(t.Prints[from:min(from+64*hitsToMatch, len(t.Prints))], hitsToMatch)
+		for ; likely != 0; likely &= likely - 1 {
+			i := from + bits.TrailingZeros64(likely)*hitsToMatch
+			var matched []slot
+			for _, repo := range v.owners(t.Prints[i]) {
+				if v.runMatches(t, i, repo) {
+					matched = append(matched, repo)
+				}
+			}
+			if len(matched) > 0 {
+				return Finding{Kind: Source, Repo: v.likeliest(matched, t.Prints[i:])}
+			}
 		}
 	}
 	return Finding{Kind: Clean}
 }
 
-func (v *view) anyPublic(repos []slot) bool {
-	return slices.ContainsFunc(repos, func(repo slot) bool { return v.public[repo] })
+// owners returns the repos that have the fingerprint, unless one is public.
+func (v *view) owners(p Fingerprint) []slot {
+	repos := v.indexes.table.holders(p)
+	if slices.ContainsFunc(repos, func(repo slot) bool { return v.public[repo] }) {
+		return nil
+	}
+	return repos
 }
 
-// matchedRepos returns the repos that the last hit brings to a match.
-func matchedRepos(recent []hit) (matched []slot) {
-	for _, repo := range recent[len(recent)-1].repos {
-		var buffer [hitsToMatch]Fingerprint
-		different, covered, end := buffer[:0], 0, 0
-		for _, h := range recent {
-			if _, ok := slices.BinarySearch(h.repos, repo); !ok {
-				continue
-			}
-			covered, end = covered+h.at+gram-max(h.at, end), h.at+gram
-			if len(different) < hitsToMatch && !slices.Contains(different, h.print) {
-				different = append(different, h.print)
-			}
-		}
-		if len(different) == hitsToMatch && covered >= lettersToMatch {
-			matched = append(matched, repo)
-		}
+// runMatches judges the run of the repo's fingerprints around the one at i.
+func (v *view) runMatches(t Trace, i int, repo slot) bool {
+	owned := func(j int) bool {
+		_, ok := slices.BinarySearch(v.owners(t.Prints[j]), repo)
+		return ok
 	}
-	return matched
+	first, last, covered := i, i, gram
+	for ; first > max(i-reach, 0) && t.Steps[first] <= window && owned(first-1); first-- {
+		covered += int(t.Steps[first])
+	}
+	for ; last < min(i+reach, len(t.Prints)-1) && t.Steps[last+1] <= window && owned(last+1); last++ {
+		covered += int(t.Steps[last+1])
+	}
+	if covered < lettersToMatch {
+		return false
+	}
+	return len(slices.Compact(slices.Sorted(slices.Values(t.Prints[first:last+1])))) >= hitsToMatch
 }
 
 // likeliest names the matched repo that has most of what follows. Ties go by

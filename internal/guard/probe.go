@@ -21,7 +21,7 @@ func Probe(text []byte) []Trace {
 	var traces []Trace
 	for len(all.Prints) > MaxBatch {
 		traces = append(traces, Trace{all.Prints[:MaxBatch], all.Steps[:MaxBatch]})
-		all = Trace{all.Prints[MaxBatch-reach:], all.Steps[MaxBatch-reach:]}
+		all = Trace{all.Prints[MaxBatch-2*reach:], all.Steps[MaxBatch-2*reach:]}
 	}
 	return append(traces, all)
 }

@@ -95,7 +95,16 @@ func (s *scanner) scanJSON(q search, json []byte, depth int) Finding {
 	return Finding{Kind: Clean}
 }
 
+// scanText may overwrite text.
 func (s *scanner) scanText(q search, text []byte, clipped bool, depth int) Finding {
+	if depth < maxDepth && holdsJSON(text) {
+		if found := s.scanJSON(q, text, depth+1); found.Kind != Clean {
+			return found
+		}
+		// The text is read as it stands too, since it may be an indexed JSON file.
+		rest := withoutWordy(text, s.levels[depth+1].walker.long)
+		text, clipped = rest, clipped && len(rest) == len(text)
+	}
 	if q.match != nil && len(text) >= gram {
 		for letters := range s.reader.readings(text) {
 			s.trace.winnow(letters)
@@ -104,13 +113,28 @@ func (s *scanner) scanText(q search, text []byte, clipped bool, depth int) Findi
 			}
 		}
 	}
-	if found := s.scanPatterns(q.patterns, text, clipped); found.Kind != Clean {
-		return found
+	return s.scanPatterns(q.patterns, text, clipped)
+}
+
+// withoutWordy removes from text, in place, those of its strings that have more
+// than enough letters to have matched on their own, which spares reading a file
+// in a tool's arguments twice.
+func withoutWordy(text []byte, scanned []piece) []byte {
+	n, at := 0, 0
+	for _, p := range scanned {
+		if hasLetters(text[p.from:p.to], 2*guarantee) {
+			n += copy(text[n:], text[at:p.from])
+			at = p.to
+		}
 	}
-	if depth < maxDepth && holdsJSON(text) {
-		return s.scanJSON(q, text, depth+1)
+	return text[:n+copy(text[n:], text[at:])]
+}
+
+func hasLetters(text []byte, wanted int) bool {
+	for i := 0; i < len(text) && wanted > 0; i++ {
+		wanted -= int(byteKinds[text[i]] & letter)
 	}
-	return Finding{Kind: Clean}
+	return wanted <= 0
 }
 
 func (s *scanner) scanPatterns(p patterns, text []byte, clipped bool) Finding {

@@ -2,7 +2,9 @@ package guard
 
 import (
 	"bytes"
+	"encoding/binary"
 	"iter"
+	"math/bits"
 	"slices"
 )
 
@@ -21,6 +23,7 @@ const (
 
 	maxStreams = 1024
 	maxNesting = 256
+	maxLong    = 256
 )
 
 // piece is all or part of a string's inside, as offsets into the JSON text.
@@ -91,6 +94,8 @@ type walker struct {
 	// map would be most of the cost of a history that was seen before.
 	byPlace [2 * maxStreams]uint16
 	outer   []place
+	// long is the first few long strings of the latest text, in order.
+	long []piece
 }
 
 // place is the hash of the latest key, and of the key that holds its object.
@@ -100,7 +105,7 @@ type place struct{ parent, key uint64 }
 // string of json, keys included, is in one block.
 func (w *walker) blocks(json []byte, seed uint64) iter.Seq[*stream] {
 	return func(yield func(*stream) bool) {
-		w.json, w.seed, w.yield = json, seed, yield
+		w.json, w.seed, w.yield, w.long = json, seed, yield, w.long[:0]
 		_ = w.walk() && w.flush()
 		w.json, w.yield, w.outer = nil, nil, w.outer[:0]
 		w.forget()
@@ -149,6 +154,9 @@ func (w *walker) walk() bool {
 // string files a key or a value, and moves at on to a key.
 func (w *walker) string(at *place, p piece) bool {
 	const keys = 0 // the stream of all keys
+	if p.to-p.from >= 2*guarantee && len(w.long) < maxLong {
+		w.long = append(w.long, p)
+	}
 	next := skip(w.json, p.to+1, isSpace)
 	if next < len(w.json) && w.json[next] == ':' {
 		at.key = hash(w.json[p.from:p.to], 0)
@@ -214,7 +222,7 @@ func (w *walker) forget() {
 // inside starts at from, or the end of line if there is none.
 func endOfString(line []byte, from int) int {
 	for i := from; ; i++ {
-		n := bytes.IndexByte(line[i:], '"')
+		n := nextQuote(line[i:])
 		if n < 0 {
 			return len(line)
 		}
@@ -227,6 +235,16 @@ func endOfString(line []byte, from int) int {
 			return i
 		}
 	}
+}
+
+// nextQuote is bytes.IndexByte, but quicker for keys and other short strings.
+func nextQuote(text []byte) int {
+	if len(text) >= 8 {
+		if found := firstByte(binary.LittleEndian.Uint64(text), '"'); found != 0 {
+			return bits.TrailingZeros64(found) / 8
+		}
+	}
+	return bytes.IndexByte(text, '"')
 }
 
 func endOfLine(text []byte, from int) int {

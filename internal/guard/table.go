@@ -27,19 +27,21 @@ type shard struct {
 	repos  []slot
 }
 
-// sift sets a bit for each of up to 64 fingerprints that the table may have. It
-// has no branch that depends on a read, so the cache misses overlap.
-func (t *table) sift(prints []Fingerprint) (likely uint64) {
+// sift looks at every stride-th fingerprint, up to 64 of them, and sets a bit for
+// each that the table may have. No branch depends on what is read from a filter,
+// so the cache misses overlap.
+func (t *table) sift(prints []Fingerprint, stride int) (likely uint64) {
 	var words [64]*uint64
 	var masks [64]uint64
 	var none uint64
-	for i, p := range prints {
-		words[i], masks[i] = &none, 1
-		if s := t.shards[uint8(p>>40)]; s != nil {
-			words[i], masks[i] = s.probe(p)
+	n := 0
+	for i := 0; i < len(prints); i, n = i+stride, n+1 {
+		words[n], masks[n] = &none, 1
+		if s := t.shards[uint8(prints[i]>>40)]; s != nil {
+			words[n], masks[n] = s.probe(prints[i])
 		}
 	}
-	for i := range prints {
+	for i := range n {
 		_, absent := bits.Sub64(0, masks[i]&^*words[i], 0)
 		likely |= (absent ^ 1) << (i % 64)
 	}

@@ -18,8 +18,7 @@ func appendUnescaped(dst, raw []byte) []byte {
 		for i+8 <= len(raw) {
 			word := binary.LittleEndian.Uint64(raw[i:])
 			binary.LittleEndian.PutUint64(dst[n:], word)
-			word ^= everyByte * '\\'
-			if found := (word - everyByte) &^ word & highBits; found != 0 {
+			if found := firstByte(word, '\\'); found != 0 {
 				plain := bits.TrailingZeros64(found) / 8
 				i, n = i+plain, n+plain
 				break
@@ -44,6 +43,13 @@ const (
 	everyByte = 0x0101010101010101
 	highBits  = everyByte * 0x80
 )
+
+// firstByte is zero if no byte of word is c. Else its lowest set bit is in the
+// first that is.
+func firstByte(word uint64, c byte) uint64 {
+	word ^= everyByte * uint64(c)
+	return (word - everyByte) &^ word & highBits
+}
 
 var shortEscapes = [256]byte{'n': '\n', 't': '\t', 'r': '\r', 'b': '\b', 'f': '\f', '"': '"', '\\': '\\', '/': '/'}
 
