@@ -16,6 +16,22 @@ func (g *Gateway) authenticate(r *http.Request) (auth.Caller, *wire.Error) {
 	return caller, nil
 }
 
+// forViewers guards what must go on answering while the store is down.
+func (g *Gateway) forViewers(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch caller, err := g.keys.Recognize(r.Context(), auth.Secret(r.Header)); {
+		case err != nil:
+			writeError(w, formatOf(r), g.authError(r, err))
+		case !caller.Has(auth.Viewer):
+			writeError(w, formatOf(r), &wire.Error{
+				Status: http.StatusForbidden, Code: codeForbidden, Message: "this needs a key with the role viewer or admin",
+			})
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
 func (g *Gateway) authError(r *http.Request, err error) *wire.Error {
 	switch {
 	case errors.Is(err, auth.ErrInvalid):

@@ -7,6 +7,7 @@ import (
 
 	"example.com/tiergate/internal/auth"
 	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/metrics"
 	"example.com/tiergate/internal/policy"
 	"example.com/tiergate/internal/wire"
 	"example.com/tiergate/ratelimit"
@@ -77,6 +78,7 @@ func (g *Gateway) callHandler(e endpoint, path func(*call, context.Context) *wir
 		started := time.Now()
 		caller, err := g.authenticate(r)
 		if err != nil {
+			g.metrics.Call(&ledger.Call{Format: string(e.format), Outcome: ledger.Refused, ErrorCode: err.Code}, metrics.Timing{})
 			writeError(w, e.format, err)
 			return
 		}

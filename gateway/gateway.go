@@ -25,6 +25,7 @@ import (
 	"example.com/tiergate/internal/auth"
 	"example.com/tiergate/internal/guard"
 	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/metrics"
 	"example.com/tiergate/internal/store"
 	"example.com/tiergate/internal/upstream"
 	"example.com/tiergate/ratelimit"
@@ -47,6 +48,7 @@ type Gateway struct {
 	replies       cache.Cache
 	bodies        *bodyPool
 	breakers      breakers
+	metrics       *metrics.Metrics
 	mux           *http.ServeMux
 
 	current  atomic.Pointer[generation]
@@ -104,6 +106,9 @@ func (g *Gateway) open(ctx context.Context, cfg *config.Config) error {
 	if err := g.openLimits(cfg); err != nil {
 		return err
 	}
+	g.metrics = metrics.New(metrics.Sources{
+		Ledger: g.ledger, Limiter: g.limiter, Guard: g.guard, Config: func() *config.Config { return g.current.Load().cfg },
+	})
 	if err := g.mountRoutes(ctx); err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ func (g *Gateway) reload(ctx context.Context, actor string) error {
 	}
 	// A caller who hangs up must not leave a config half applied.
 	err := g.replaceConfig(context.WithoutCancel(ctx), actor)
+	g.metrics.Reloaded(err == nil)
 	if err != nil {
 		kept := *g.current.Load()
 		kept.reloadError = err.Error()

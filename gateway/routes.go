@@ -41,6 +41,7 @@ func (g *Gateway) mountRoutes(context.Context) error {
 	mux.HandleFunc("GET /api/hello", serveOK) // Claude Code's check that it is online
 	mux.HandleFunc("GET /healthz", serveOK)
 	mux.HandleFunc("GET /readyz", g.serveReady)
+	mux.Handle("GET /metrics", g.forViewers(g.metrics.Handler()))
 
 	service := admin.New(admin.Deps{
 		Keys: g.keys, Ledger: g.ledger, Limiter: g.limiter, Guard: g.guard, Runtime: adminRuntime{g}, Log: g.log,

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/metrics"
 	"example.com/tiergate/internal/wire"
 )
 
@@ -74,6 +75,8 @@ func (c *call) finish() {
 		c.settle(nil)
 	}
 	row, level := &c.row, slog.LevelInfo
+	overhead := time.Since(row.StartedAt) - row.Waited - c.atProvider
+	c.g.metrics.Call(row, metrics.Timing{FirstByte: c.firstByte, Overhead: overhead})
 	attrs := append(make([]slog.Attr, 0, 20),
 		slog.String("id", row.ID), slog.String("user", row.User), slog.String("repo", row.Repo), slog.String("agent", row.Agent),
 		slog.String("model", row.Model), slog.String("tier", string(row.Tier)), slog.String("reason", string(row.Reason)),
@@ -98,5 +101,5 @@ func (c *call) upstreamFailed(model string, status int, err error) {
 	if err != nil {
 		c.upstreamErr = err
 	}
-	_, _ = model, status
+	c.g.metrics.UpstreamError(model, status)
 }

@@ -21,7 +21,7 @@ func main() {
 	case errors.As(err, &status):
 		os.Exit(int(status))
 	case err != nil:
-		fmt.Fprintln(os.Stderr, "tiergate:", err)
+		fmt.Fprintln(os.Stderr, "tiergate:", plainLines(err.Error())) // it may carry a server's text
 		os.Exit(1)
 	}
 }
