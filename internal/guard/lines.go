@@ -1,9 +1,10 @@
 package guard
 
 import (
-	"bytes"
 	"cmp"
+	"encoding/binary"
 	"iter"
+	"math/bits"
 )
 
 // cutKind says why a reading of a text might leave some letters out.
@@ -47,22 +48,28 @@ func (r *reader) readings(text []byte) iter.Seq[[]byte] {
 // split fills r.letters and r.cuts, and returns the kinds of cut that it found.
 func (r *reader) split(text []byte) (found cutKind) {
 	r.letters, r.cuts = r.letters[:0], r.cuts[:0]
-	take := func(part []byte, kind cutKind) {
-		from := len(r.letters)
-		r.letters = appendLetters(r.letters, part)
-		if kind != 0 && len(r.letters) > from {
-			r.cuts = append(r.cuts, cut{from, len(r.letters), kind})
+	at, done := 0, 0 // text[done:at] has no cut, and is reduced in one go
+	take := func(from, to int, kind cutKind) {
+		r.letters = appendLetters(r.letters, text[done:from])
+		start := len(r.letters)
+		r.letters, done = appendLetters(r.letters, text[from:to]), to
+		if len(r.letters) > start {
+			r.cuts = append(r.cuts, cut{start, len(r.letters), kind})
 			found |= kind
 		}
 	}
-	for line := range bytes.Lines(text) {
-		line = line[numberLength(line):]
-		if n := prefixLength(line); n > 0 {
-			take(line[:n], cutPrefix)
-			line = line[n:]
+	for end := 0; at < len(text); at = end + 1 {
+		end = endOfLine(text, at)
+		at += numberLength(text[at:end])
+		if n := prefixLength(text[at:end]); n > 0 {
+			take(at, at+n, cutPrefix)
+			at += n
 		}
-		take(line, diffKind(line))
+		if kind := diffKind(text[at:end]); kind != 0 {
+			take(at, end, kind)
+		}
 	}
+	r.letters = appendLetters(r.letters, text[done:])
 	return found
 }
 
@@ -100,7 +107,7 @@ func diffKind(line []byte) cutKind {
 // numberLength measures a line number with its separator. It has no letters,
 // but may hide a diff's sign or another prefix.
 func numberLength(line []byte) int {
-	start := skip(line, 0, isBlank)
+	start := indentation(line)
 	end := skip(line, start, isDigit)
 	if end == start {
 		return 0
@@ -116,7 +123,10 @@ func numberLength(line []byte) int {
 // prefixLength measures a prefix with letters in it, as search tools and
 // git blame write them.
 func prefixLength(line []byte) int {
-	start := skip(line, 0, isBlank)
+	start := indentation(line)
+	if start > deepestPrefix || start == len(line) || !startsPrefix(line[start:]) {
+		return 0
+	}
 	if n := labelLength(line[start:]); n > 0 {
 		return start + n
 	}
@@ -124,6 +134,23 @@ func prefixLength(line []byte) int {
 		return n
 	}
 	return pathLength(line, start)
+}
+
+// indentation counts up to eight leading spaces, without a loop: most lines of
+// most texts are judged by this alone.
+func indentation(line []byte) int {
+	if len(line) < 8 {
+		return skip(line, 0, func(c byte) bool { return c == ' ' })
+	}
+	return bits.TrailingZeros64(binary.LittleEndian.Uint64(line)^everyByte*' ') / 8
+}
+
+func startsPrefix(line []byte) bool {
+	switch line[0] {
+	case '\t', '#', '*', '}', ')', '"', '+', '-':
+		return false
+	}
+	return !hasPrefix(line, "// ")
 }
 
 // labelLength measures "Line 12: " and "L12: ".
@@ -166,7 +193,10 @@ func blameLength(line []byte) int {
 	return 0
 }
 
-const longestPrefix = 512
+const (
+	longestPrefix = 512
+	deepestPrefix = 4 // spaces before it
+)
 
 // pathLength measures "path:12:", the "path-12-" of a context line, and "path:".
 // Either separator may also be part of the path or of the text, so the first
