@@ -53,6 +53,9 @@ func (s *Service) Keys(ctx context.Context, caller auth.Caller) (api.Keys, error
 
 // CreateKey makes a key. Only an admin can make one that allows more than its own.
 func (s *Service) CreateKey(ctx context.Context, caller auth.Caller, req api.KeyRequest) (api.NewKey, error) {
+	if err := require(caller, auth.Member); err != nil {
+		return api.NewKey{}, err
+	}
 	grant, err := overlay(caller.Defaults(), req, s.zone())
 	if err != nil {
 		return api.NewKey{}, err
