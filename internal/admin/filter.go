@@ -110,7 +110,7 @@ func parseTime(name, text string, zone *time.Location) (time.Time, error) {
 	text = strings.ToUpper(strings.TrimSpace(text))
 	t, err := time.Parse(time.DateOnly, text)
 	if err == nil {
-		t = dayStart(t.Year(), t.Month(), t.Day(), zone)
+		t = ledger.DayStart(t.Year(), t.Month(), t.Day(), zone)
 	} else {
 		// The "+" of an offset that was not escaped in a URL arrives as a space.
 		t, err = time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+"))
@@ -132,13 +132,13 @@ func thisMonth(f ledger.Filter, now time.Time, zone *time.Location) ledger.Filte
 	}
 	if f.To.IsZero() {
 		year, month, _ := now.In(zone).Date()
-		f.To = dayStart(year, month+1, 1, zone)
+		f.To = ledger.DayStart(year, month+1, 1, zone)
 	}
 	if last := f.To.Add(-time.Nanosecond); last.Before(now) {
 		now = last
 	}
 	year, month, _ := now.In(zone).Date()
-	f.From = dayStart(year, month, 1, zone)
+	f.From = ledger.DayStart(year, month, 1, zone)
 	return f
 }
 
@@ -169,14 +169,4 @@ func pageSize(limit int) (int, error) {
 		return 0, invalid("limit must be a whole number from 1 to %d", maxLimit)
 	}
 	return limit, nil
-}
-
-// dayStart returns the first instant of a local date, also where the clocks skip midnight.
-func dayStart(year int, month time.Month, day int, zone *time.Location) time.Time {
-	date := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
-	t := date.Add(-24 * time.Hour).In(zone)
-	for t.Format(time.DateOnly) < date.Format(time.DateOnly) {
-		t = t.Add(15 * time.Minute)
-	}
-	return t
 }

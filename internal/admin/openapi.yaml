@@ -254,6 +254,46 @@ paths:
       responses:
         "200": {description: The report, content: {application/json: {schema: {$ref: "#/components/schemas/Exposure"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /guard/indexes:
+    get:
+      operationId: listGuardIndexes
+      summary: The repos whose source the guard knows
+      x-role: viewer
+      responses:
+        "200": {description: The indexes, content: {application/json: {schema: {$ref: "#/components/schemas/GuardIndexes"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: addToGuardIndex
+      summary: Add a batch of fingerprints to a repo's index
+      description: This is what `tiergate guard index` sends. Repeating it does no harm.
+      x-role: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/GuardUpload"}}}
+      responses:
+        "200": {description: The index as it is now, content: {application/json: {schema: {$ref: "#/components/schemas/GuardUploaded"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: removeGuardIndex
+      summary: Delete a repo's index
+      x-role: admin
+      parameters:
+        - {name: repo, in: query, required: true, schema: {type: string}}
+      responses:
+        "200": {description: The repo, content: {application/json: {schema: {$ref: "#/components/schemas/GuardRemoved"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /guard/check:
+    post:
+      operationId: checkGuard
+      summary: Whether a text's fingerprints match an index
+      description: This is what `tiergate guard check` sends. It gives 503 while an index cannot be read.
+      x-role: viewer
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/GuardTrace"}}}
+      responses:
+        "200": {description: The verdict, content: {application/json: {schema: {$ref: "#/components/schemas/GuardVerdict"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /openapi.yaml:
     get:
       operationId: openAPI
@@ -669,3 +709,59 @@ components:
       properties:
         rows: {type: array, items: {$ref: "#/components/schemas/ExposureRow"}}
         not_open: {allOf: [{$ref: "#/components/schemas/Names"}], description: The repos of the rows that are not open today}
+
+    GuardIndex:
+      type: object
+      required: [repo, class, fingerprints, bytes, created_at, updated_at]
+      properties:
+        repo: {type: string}
+        class: {allOf: [{$ref: "#/components/schemas/Class"}], description: "The repo's, today"}
+        fingerprints: {$ref: "#/components/schemas/Count"}
+        bytes: {$ref: "#/components/schemas/Count"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        updated_at: {$ref: "#/components/schemas/Time"}
+        damage: {type: string, description: "Why the index cannot be used, if so"}
+
+    GuardIndexes:
+      type: object
+      required: [indexes]
+      properties:
+        indexes: {type: array, items: {$ref: "#/components/schemas/GuardIndex"}}
+
+    GuardUpload:
+      type: object
+      additionalProperties: false
+      required: [repo, fingerprints]
+      properties:
+        repo: {type: string}
+        fingerprints: {type: string, format: byte, description: "Up to 100,000, packed"}
+
+    GuardUploaded:
+      type: object
+      required: [index, added]
+      properties:
+        index: {$ref: "#/components/schemas/GuardIndex"}
+        added: {allOf: [{$ref: "#/components/schemas/Count"}], description: Fingerprints that it did not have}
+
+    GuardRemoved:
+      type: object
+      required: [repo]
+      properties:
+        repo: {type: string}
+
+    GuardTrace:
+      type: object
+      additionalProperties: false
+      required: [fingerprints, steps]
+      properties:
+        fingerprints: {type: string, format: byte, description: "Packed, in the order of the text"}
+        steps: {type: string, format: byte, description: "A byte each: how many letters after the one before it starts"}
+
+    GuardVerdict:
+      type: object
+      required: [match, markers, credentials]
+      properties:
+        match: {type: boolean}
+        repo: {type: string}
+        markers: {allOf: [{$ref: "#/components/schemas/Names"}], description: "What else a scan looks for, which only the holder of the text can"}
+        credentials: {type: boolean}

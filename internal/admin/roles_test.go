@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"example.com/tiergate/internal/api"
 	"example.com/tiergate/internal/auth"
+	"example.com/tiergate/internal/guard"
 	"example.com/tiergate/internal/ledger"
 	"example.com/tiergate/internal/store"
 	"example.com/tiergate/internal/testenv"
@@ -48,6 +50,7 @@ func newCast(f *fixture) cast {
 func TestEachRoleReachesExactlyItsRoutes(t *testing.T) {
 	c := newCast(newFixture(t, ""))
 	const no, hidden, ok, made = http.StatusForbidden, http.StatusNotFound, http.StatusOK, http.StatusCreated
+	prints := base64.StdEncoding.EncodeToString(guard.Pack([]guard.Fingerprint{7}))
 	table := []struct {
 		route, path, body         string // path replaces the route's own, if set
 		ci, member, viewer, admin int
@@ -78,6 +81,10 @@ func TestEachRoleReachesExactlyItsRoutes(t *testing.T) {
 		{"POST /config/reload", "", "", no, no, no, ok},
 		{"GET /audit/verify", "", "", no, no, ok, ok},
 		{"GET /audit/exposure", "", "", no, no, ok, ok},
+		{"POST /guard/indexes", "", `{"repo":"` + closedRepo + `","fingerprints":"` + prints + `"}`, no, no, no, ok},
+		{"GET /guard/indexes", "", "", no, no, ok, ok},
+		{"POST /guard/check", "", `{"fingerprints":"` + prints + `","steps":"AQ=="}`, no, no, ok, ok},
+		{"DELETE /guard/indexes", "/guard/indexes?repo=" + closedRepo, "", no, no, no, ok},
 	}
 	revoked := c.newKey(`{"user":"ops-01","role":"admin"}`)
 	get[api.Keys](c.fixture, adminKey, "DELETE /keys/"+revoked.ID, "")
@@ -162,8 +169,8 @@ func TestEachRoleSeesExactlyItsRows(t *testing.T) {
 func TestEveryMethodChecksItsCaller(t *testing.T) {
 	c := newCast(newFixture(t, ""))
 	member, viewer := must(c.Keys.Authenticate(t.Context(), c.member)), must(c.Keys.Authenticate(t.Context(), c.viewer))
-	forViewers := []string{"Limits", "Upstreams", "Config", "Verify", "Exposure"}
-	forAdmins := []string{"ReleaseUpstream", "ReloadConfig"}
+	forViewers := []string{"Limits", "Upstreams", "Config", "Verify", "Exposure", "GuardIndexes", "CheckGuard"}
+	forAdmins := []string{"ReleaseUpstream", "ReloadConfig", "AddToGuardIndex", "RemoveGuardIndex"}
 	for method, value := range reflect.ValueOf(c.service).Methods() {
 		invoke := func(caller auth.Caller) (status int, takesCaller bool) {
 			var args []reflect.Value
