@@ -70,7 +70,7 @@ budgets:
     period: month
     warn_only: true
   - {id: each-user, per: user, team: payments, usd: 1040, period: day}
-  - {id: nightly, user: ci-bot, repo: github.com/acme/*, key: k_01, usd: 900, period: week}
+  - {id: nightly, user: ci-bot, repo: github.com/acme/*, key: key_x4k2m7qzt5w3bn6d, usd: 900, period: week}
 cache:
   enabled: true
   ttl: 12h

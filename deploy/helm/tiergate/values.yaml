@@ -1,0 +1,76 @@
+# Required: an image built from deploy/Dockerfile. None is published.
+image:
+  repository: ""
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Required: an existing Secret with the keys META_API_KEY and TIERGATE_ADMIN_KEY and,
+# unless sqlite.enabled, TIERGATE_DATABASE_URL and TIERGATE_REDIS_URL. Its other keys
+# become variables too, such as TIERGATE_ALERTS_WEBHOOK_URL.
+secretName: ""
+
+# The text of tiergate.yaml; give it with --set-file settings=tiergate.yaml. As text it
+# keeps its line numbers, and Helm cannot merge away a repeated key. The chart itself
+# sets listen, data_dir, shutdown_delay and shutdown_timeout. Leave TLS to the ingress.
+settings: |
+  log_format: json
+
+replicas: 2
+
+# One replica on a volume, in place of PostgreSQL and Redis. Needs replicas: 1.
+sqlite:
+  enabled: false
+  size: 20Gi
+  storageClassName: ""
+
+drain:
+  # How long a stopping pod still takes calls, while balancers learn that it is going.
+  delaySeconds: 10
+  # How long its streams may then take. A model can reason for over ten minutes.
+  timeoutSeconds: 900
+
+# The pods that a node drain may take at once.
+maxUnavailable: 1
+
+service:
+  type: ClusterIP
+  port: 80
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: nginx
+  host: ""
+  tlsSecretName: ""
+  # Another controller needs the same in its own words: no buffering, no limit on
+  # bodies below max_body, timeouts above upstream_timeout, no repeated POSTs.
+  annotations:
+    nginx.ingress.kubernetes.io/proxy-buffering: "off"
+    nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+    nginx.ingress.kubernetes.io/proxy-body-size: "0"
+    nginx.ingress.kubernetes.io/proxy-read-timeout: "2100"
+    nginx.ingress.kubernetes.io/proxy-send-timeout: "2100"
+    nginx.ingress.kubernetes.io/proxy-next-upstream: error timeout
+
+# For the Prometheus operator.
+serviceMonitor:
+  enabled: false
+  # An existing Secret whose entry "key" is a tiergate key with the role viewer.
+  secretName: ""
+  interval: 15s
+  labels: {}
+
+resources:
+  requests: {cpu: 500m, memory: 1Gi}
+  limits: {memory: 1Gi}
+# Go's soft limit on memory. Keep it at about four fifths of the limit above.
+goMemLimit: 800MiB
+
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
