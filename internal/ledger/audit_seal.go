@@ -14,12 +14,10 @@ const (
 
 // sealPending seals and folds all that was committed before it was called.
 func (r *Reports) sealPending(ctx context.Context) error {
-	select {
-	case r.sealing <- struct{}{}:
-		defer func() { <-r.sealing }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := r.sealing.enter(ctx); err != nil {
+		return err
 	}
+	defer r.sealing.leave()
 	var goal *chainState
 	for {
 		b, err := r.readBatch(ctx)
@@ -29,12 +27,13 @@ func (r *Reports) sealPending(ctx context.Context) error {
 		if goal == nil {
 			goal = &b.before
 		}
-		sealed, err := r.writeBatch(ctx, b)
-		if err != nil || sealed && b.after.calls.seq >= goal.lastCall && b.after.events.seq >= goal.lastEvent {
+		reached := b.before
+		if sealed, err := r.writeBatch(ctx, b); err != nil {
 			return err
+		} else if sealed {
+			reached = b.after
 		}
-		// Another replica got there first, which under load could go on for ever.
-		if !sealed && b.before.calls.seq >= goal.lastCall && b.before.events.seq >= goal.lastEvent {
+		if reached.calls.seq >= goal.lastCall && reached.events.seq >= goal.lastEvent {
 			return nil
 		}
 	}

@@ -58,6 +58,10 @@ type Verification struct {
 // the chain, calls first. A head from before the oldest call that retention has
 // kept cannot be checked, and is an ErrBadQuery.
 func (r *Reports) Verify(ctx context.Context, given ...Head) (Verification, error) {
+	if err := r.verifying.enter(ctx); err != nil {
+		return Verification{}, err
+	}
+	defer r.verifying.leave()
 	v, err := r.verify(ctx, given)
 	if errors.Is(err, errPrunedMeanwhile) {
 		v, err = r.verify(ctx, given)

@@ -17,6 +17,7 @@ const (
 	tidyEvery    = time.Hour
 	tidySoon     = time.Minute // after a late call, or a failure
 	closeTimeout = 10 * time.Second
+	maxReading   = 4
 )
 
 // Reports answers questions about the ledger, and keeps what makes the answers
@@ -31,7 +32,9 @@ type Reports struct {
 	db  *store.DB
 	log *slog.Logger
 
-	sealing      chan struct{} // holds a token while a batch is being sealed
+	// Reports take turns, so that they leave connections for the request path.
+	reading, sealing, verifying turnstile
+
 	reconfigured chan struct{}
 	lateCall     chan struct{} // a call was folded into a finished day
 	close        func() error
@@ -44,13 +47,28 @@ type Reports struct {
 	flaw       *Flaw
 }
 
+// A turnstile lets in as many at once as its capacity.
+type turnstile chan struct{}
+
+func (t turnstile) enter(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turnstile) leave() { <-t }
+
 func newReports(db *store.DB, log *slog.Logger, zone *time.Location, retention time.Duration) *Reports {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
 	r := &Reports{
 		db: db, log: log,
-		sealing: make(chan struct{}, 1), reconfigured: make(chan struct{}, 1), lateCall: make(chan struct{}, 1),
+		reading: make(turnstile, maxReading), sealing: make(turnstile, 1), verifying: make(turnstile, 1),
+		reconfigured: make(chan struct{}, 1), lateCall: make(chan struct{}, 1),
 	}
 	r.configure(zone, retention)
 	return r

@@ -44,6 +44,10 @@ func (r *Reports) read(ctx context.Context, f Filter, fn func(*scan) error) erro
 	if err != nil {
 		return err
 	}
+	if err := r.reading.enter(ctx); err != nil {
+		return err
+	}
+	defer r.reading.leave()
 	return r.db.Read(ctx, func(tx *store.Tx) error {
 		s, err := newScan(ctx, tx, sel, r.Zone())
 		if err != nil {
