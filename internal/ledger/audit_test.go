@@ -163,7 +163,7 @@ func TestTheHashOfAChainNeverChanges(t *testing.T) {
 		c.ID, c.Team = "call_1", ""
 		appendCalls(t, db, c)
 		runSQL(t, db, `INSERT INTO events VALUES (1, 2, 'config_loaded', '', 'é', 'd')`, `UPDATE events_head SET seq = 1`)
-		const want = "GOLDEN"
+		const want = "1-1-b5d8c255c70a2659881252933dc3911e5db964f122afe055d162f16f3b8545fe"
 		if head := verified(t, newReports(db, nil, nil, 0)).Head; head.String() != want {
 			t.Errorf("the head is %v", head)
 		}

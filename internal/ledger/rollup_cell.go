@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"hash/maphash"
 	"math"
 	"time"
 
@@ -185,20 +186,23 @@ func cellOf(c *Call) cell {
 
 // A cellSet merges the cells that share a key. The zero value is empty.
 type cellSet struct {
-	cells []cell
-	index map[cellKey]int
+	cells []*cell
+	index map[uint64]*cell // by hash, since a map would copy each long key
+	seed  maphash.Seed
 }
 
 func (s *cellSet) add(c *cell) {
-	if i, ok := s.index[c.key]; ok {
-		s.cells[i].sums.add(&c.sums)
+	if s.index == nil {
+		s.index, s.seed = map[uint64]*cell{}, maphash.MakeSeed()
+	}
+	hash := maphash.Comparable(s.seed, c.key)
+	if same := s.index[hash]; same != nil && same.key == c.key {
+		same.sums.add(&c.sums)
 		return
 	}
-	if s.index == nil {
-		s.index = map[cellKey]int{}
-	}
-	s.index[c.key] = len(s.cells)
-	s.cells = append(s.cells, *c)
+	// After a collision a key may come twice, which does no harm to a sum.
+	kept := *c
+	s.index[hash], s.cells = &kept, append(s.cells, &kept)
 }
 
 // quarter is the grain of the roll-ups, in microseconds. Midnight in every

@@ -38,7 +38,7 @@ const partVersion = 1
 
 var errDamagedPart = errors.New("a roll-up in the store is damaged")
 
-func packCells(cells []cell) []byte {
+func packCells(cells []*cell) []byte {
 	out := binary.AppendUvarint([]byte{partVersion}, uint64(len(cells)))
 	var section, codes, values []byte
 	numbers := map[string]uint64{}

@@ -334,13 +334,13 @@ func TestTotalsDoNotOverflow(t *testing.T) {
 
 func TestAPartComesBackWholeOrNotAtAll(t *testing.T) {
 	d := dice{rand.New(rand.NewPCG(2, 2))}
-	var want, got []cell
+	var want, got []*cell
 	for range 20 {
 		c := d.call()
-		want = append(want, cellOf(&c))
+		want = append(want, new(cellOf(&c)))
 	}
 	stored := packCells(want)
-	if err := eachCell(stored, func(c *cell) { got = append(got, *c) }); err != nil || !reflect.DeepEqual(got, want) {
+	if err := eachCell(stored, func(c *cell) { got = append(got, new(*c)) }); err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %v, %v; want %v", got, err, want)
 	}
 	for i := range stored {
