@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -119,17 +120,28 @@ func (w *walk) diagnose(ctx context.Context, marks markBlocks, l rowText, sealed
 	return err
 }
 
-// firstRepeat finds the first call in [first, last] that copies an earlier one, or returns zero.
-func (w *walk) firstRepeat(ctx context.Context, tx *store.Tx, first, last int64) (seq int64, err error) {
+// firstRepeat finds the first call in [first, last] that copies an earlier one,
+// or returns zero. A copy has the same start, which few other calls do.
+func (w *walk) firstRepeat(ctx context.Context, tx *store.Tx, first, last int64) (repeat int64, err error) {
 	if w.strand != callStrand() {
 		return 0, nil
 	}
-	err = tx.QueryRowContext(ctx, `SELECT COALESCE(MIN(seq), 0) FROM (
-		SELECT MAX(seq) AS seq FROM calls WHERE seq + 0 <= $2 AND started_at IN (
-			SELECT started_at FROM calls WHERE seq + 0 <= $2 AND started_at IN (SELECT started_at FROM calls WHERE seq BETWEEN $1 AND $2)
-			GROUP BY started_at HAVING COUNT(*) > 1)
-		GROUP BY id HAVING COUNT(*) > 1) AS repeats`, first, last).Scan(&seq)
-	return seq, err
+	var shared []int64
+	var start, seq int64
+	err = eachRow(ctx, tx, `SELECT DISTINCT started_at + 0 FROM calls AS c WHERE seq BETWEEN $1 AND $2
+		AND (SELECT 1 FROM calls WHERE started_at = c.started_at LIMIT 1 OFFSET 1) IS NOT NULL`,
+		[]any{first, last}, []any{&start}, func() error {
+			shared = append(shared, start)
+			return nil
+		})
+	for i := 0; i < len(shared) && err == nil; i++ {
+		err = eachRow(ctx, tx, `SELECT MAX(seq) FROM calls WHERE started_at = $1 AND seq + 0 <= $2 GROUP BY id HAVING COUNT(*) > 1`,
+			[]any{shared[i], last}, []any{&seq}, func() error {
+				repeat = min(cmp.Or(repeat, seq), seq)
+				return nil
+			})
+	}
+	return repeat, err
 }
 
 // finish checks the end of the sealed rows, and that what follows is only what the gateway has written since.
