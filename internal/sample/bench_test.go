@@ -1,9 +1,12 @@
+//go:build unix
+
 package sample_test
 
 import (
 	"cmp"
 	"errors"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -75,18 +78,32 @@ func BenchmarkReports(b *testing.B) {
 		}},
 	} {
 		b.Run(page.name, func(b *testing.B) {
-			for b.Loop() {
-				must(b, page.ask())
-			}
+			measure(b, page.ask)
 		})
 	}
 }
 
 func BenchmarkVerify(b *testing.B) {
 	r := largeReports(b)
-	for b.Loop() {
-		if v, err := r.Verify(b.Context()); err != nil || v.Flaw != nil {
-			b.Fatal(v.Flaw, err)
+	measure(b, func() error {
+		v, err := r.Verify(b.Context())
+		if v.Flaw != nil {
+			b.Fatal(v.Flaw)
 		}
+		return err
+	})
+}
+
+// measure also reports CPU time, which a busy machine disturbs less.
+func measure(b *testing.B, run func() error) {
+	cpu := func() float64 {
+		var usage syscall.Rusage
+		must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6
 	}
+	start := cpu()
+	for b.Loop() {
+		must(b, run())
+	}
+	b.ReportMetric((cpu()-start)/float64(b.N), "cpu-ms/op")
 }
