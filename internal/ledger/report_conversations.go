@@ -42,15 +42,15 @@ func (r *Reports) Conversations(ctx context.Context, f Filter, limit int) ([]Con
 
 // A thread is a conversation, known by a hash of its user and id.
 type thread struct {
-	hash              uint64
+	hash, user        uint64
 	cost, first, last int64
 }
 
 const threadKey = 1<<fieldUser | 1<<fieldRoot
 
-func threadHash(p *part, i int) (hash uint64, named bool) {
-	id := p.columns[fieldRoot].value(i)
-	return xxh3.HashStringSeed(id, xxh3.HashString(p.columns[fieldUser].value(i))), id != ""
+func threadHash(p *part, i int) (hash, user uint64) {
+	user = xxh3.HashString(p.columns[fieldUser].value(i))
+	return xxh3.HashStringSeed(p.columns[fieldRoot].value(i), user), user
 }
 
 func (s *scan) costliestThreads(ctx context.Context, limit int) ([]thread, error) {
@@ -58,13 +58,13 @@ func (s *scan) costliestThreads(ctx context.Context, limit int) ([]thread, error
 	index := map[uint64]int{}
 	err := s.each(ctx, threadKey, func(_ int64, p *part, picked []int) error {
 		for _, i := range picked {
-			hash, named := threadHash(p, i)
-			if !named {
+			if p.columns[fieldRoot].value(i) == "" {
 				continue
 			}
+			hash, user := threadHash(p, i)
 			at, known := index[hash]
 			if !known {
-				at, index[hash], threads = len(threads), len(threads), append(threads, thread{hash, 0, farAway, -farAway})
+				at, index[hash], threads = len(threads), len(threads), append(threads, thread{hash, user, 0, farAway, -farAway})
 			}
 			t, more := &threads[at], &p.sums[i]
 			t.cost, t.first, t.last = addCapped(t.cost, more[sumCost]), min(t.first, more[firstStart]), max(t.last, more[lastStart])
@@ -95,8 +95,13 @@ func (s *scan) describeThreads(ctx context.Context, threads []thread) ([]Convers
 	for _, t := range threads {
 		details[t.hash] = &threadDetail{repos: map[string]bool{}, agents: map[string]bool{}, subagents: map[string]bool{}}
 	}
-	s.skip = func(sp span) bool {
-		return !slices.ContainsFunc(threads, func(t thread) bool { return t.first < sp.to && t.last >= sp.from })
+	s.users = func(sp span) (users []uint64) {
+		for _, t := range threads {
+			if t.first < sp.to && t.last >= sp.from {
+				users = append(users, t.user)
+			}
+		}
+		return users
 	}
 	err := s.each(ctx, threadKey|1<<fieldRepo|1<<fieldAgent|1<<fieldSubagent, func(_ int64, p *part, picked []int) error {
 		for _, i := range picked {

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"example.com/tiergate/internal/store"
 )
 
@@ -27,7 +29,8 @@ type scan struct {
 	sel   *selection
 	zone  *time.Location // nil keeps to the quarters
 	state chainState
-	skip  func(span) bool // if set, tells which spans hold nothing of interest
+	// users, if set, gives the hashes of the only users who matter in a span.
+	users func(span) []uint64
 
 	part   part
 	picked []int
@@ -35,7 +38,11 @@ type scan struct {
 
 func newScan(ctx context.Context, tx *store.Tx, sel *selection, zone *time.Location) (*scan, error) {
 	state, err := readChainState(ctx, tx)
-	return &scan{tx: tx, sel: sel, zone: zone, state: state}, err
+	s := &scan{tx: tx, sel: sel, zone: zone, state: state}
+	if sel.user != "" {
+		s.users = func(span) []uint64 { return []uint64{xxh3.HashString(sel.user)} }
+	}
+	return s, err
 }
 
 // read runs fn on a scan of the calls that f picks.
@@ -57,26 +64,37 @@ func (r *Reports) read(ctx context.Context, f Filter, fn func(*scan) error) erro
 	})
 }
 
-// each visits every selected call once: the whole days and quarters of the
-// range, the rows at its ragged ends, and the rows not yet folded.
+// each visits every selected call once.
 func (s *scan) each(ctx context.Context, fields fieldSet, visit visitor) error {
-	from, to := s.state.roundIfPruned(s.sel.from), s.state.roundIfPruned(s.sel.to)
-	inner := span{from: min(ceilQuarter(from), to)}
-	inner.to = max(floorQuarter(to), inner.from)
-	spans, err := s.spans(ctx, inner.from, inner.to)
-	if err != nil {
+	if err := s.eachInRollups(ctx, fields, visit); err != nil {
 		return err
 	}
-	for _, sp := range spans {
-		if s.skip != nil && s.skip(sp) {
-			continue
-		}
-		if err := s.eachInSpan(ctx, sp, fields, visit); err != nil {
-			return err
-		}
+	return s.eachInLooseRows(ctx, fields, visit)
+}
+
+// bounds returns the selected range, and the whole quarters within it.
+func (s *scan) bounds() (outer, inner span) {
+	outer = span{from: s.state.roundIfPruned(s.sel.from), to: s.state.roundIfPruned(s.sel.to)}
+	inner.from = min(ceilQuarter(outer.from), outer.to)
+	inner.to = max(floorQuarter(outer.to), inner.from)
+	return outer, inner
+}
+
+// eachInRollups visits the whole days and quarters of the range.
+func (s *scan) eachInRollups(ctx context.Context, fields fieldSet, visit visitor) error {
+	_, inner := s.bounds()
+	spans, err := s.spans(ctx, inner.from, inner.to)
+	for i := 0; i < len(spans) && err == nil; i++ {
+		err = s.eachInSpan(ctx, spans[i], fields, visit)
 	}
+	return err
+}
+
+// eachInLooseRows visits the rest: the rows at the range's ragged ends, and those not yet folded.
+func (s *scan) eachInLooseRows(ctx context.Context, fields fieldSet, visit visitor) error {
+	outer, inner := s.bounds()
 	// Adding zero keeps the planner from the wrong index.
-	for _, edge := range []span{{from: from, to: inner.from}, {from: inner.to, to: to}} {
+	for _, edge := range []span{{from: outer.from, to: inner.from}, {from: inner.to, to: outer.to}} {
 		if edge.from == edge.to {
 			continue
 		}
@@ -86,7 +104,7 @@ func (s *scan) each(ctx context.Context, fields fieldSet, visit visitor) error {
 			return err
 		}
 	}
-	return s.eachInRows(ctx, fields, visit, unfolded, s.state.calls.seq, from, to)
+	return s.eachInRows(ctx, fields, visit, unfolded, s.state.calls.seq, outer.from, outer.to)
 }
 
 const unfolded = `seq > $1 AND seq <= (SELECT seq FROM ledger_head) AND started_at + 0 >= $2 AND started_at + 0 < $3`
@@ -123,13 +141,20 @@ func (s *scan) eachInSpan(ctx context.Context, sp span, fields fieldSet, visit v
 		return eachPart(ctx, s.tx, offer, selectQuarters, sp.from, sp.to)
 	}
 	v := viewWith(fields | s.sel.fields)
-	first, last := int64(0), int64(v.shards-1)
-	if s.sel.user != "" {
-		first, last = v.shardOf(s.sel.user), v.shardOf(s.sel.user)
+	const query = `SELECT starts_at, cells FROM rollup_day_parts WHERE starts_at = $1 AND view_id = $2`
+	if s.users == nil {
+		return eachPart(ctx, s.tx, offer, query, sp.from, v.id)
 	}
-	return eachPart(ctx, s.tx, offer,
-		`SELECT starts_at, cells FROM rollup_day_parts WHERE starts_at = $1 AND view_id = $2 AND shard BETWEEN $3 AND $4`,
-		sp.from, v.id, first, last)
+	shards := map[int64]bool{}
+	for _, user := range s.users(sp) {
+		shards[v.shardOf(user)] = true
+	}
+	for shard := range shards {
+		if err := eachPart(ctx, s.tx, offer, query+` AND shard = $3`, sp.from, v.id, shard); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *scan) eachInRows(ctx context.Context, fields fieldSet, visit visitor, where string, args ...any) error {

@@ -93,27 +93,33 @@ func (s *scan) group(ctx context.Context, groupings ...*grouping) error {
 		passes[id] = append(passes[id], g)
 	}
 	for id, pass := range passes {
-		var fields fieldSet
-		for _, g := range pass {
-			fields |= g.fields
-		}
 		reader := *s
 		if id == 0 {
 			reader.zone = nil
 		}
-		err := reader.each(ctx, fields, func(start int64, p *part, picked []int) error {
-			for _, g := range pass {
-				if err := g.add(start, p, picked); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil {
+		if err := reader.eachInRollups(ctx, fieldsOf(pass), addTo(pass)); err != nil {
 			return err
 		}
 	}
-	return nil
+	return s.eachInLooseRows(ctx, fieldsOf(groupings), addTo(groupings))
+}
+
+func fieldsOf(groupings []*grouping) (fields fieldSet) {
+	for _, g := range groupings {
+		fields |= g.fields
+	}
+	return fields
+}
+
+func addTo(groupings []*grouping) visitor {
+	return func(start int64, p *part, picked []int) error {
+		for _, g := range groupings {
+			if err := g.add(start, p, picked); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }
 
 const (

@@ -12,7 +12,8 @@ import (
 )
 
 // A view is a finished day's cells with only some of their fields, and so
-// fewer of them. A report reads the first view that has all it needs.
+// fewer of them. A report reads the first view that has all it needs. A change
+// to the views needs a migration that empties rollup_days.
 type view struct {
 	id     int64
 	fields fieldSet
@@ -31,7 +32,8 @@ func views() []view {
 		{2, 1<<fieldRepo | tierFields, 1},
 		{3, peopleFields | tierFields, 1},
 		{4, allFields &^ threadFields, 8},
-		{5, allFields, 8},
+		{5, 1<<fieldUser | 1<<fieldTeam | 1<<fieldRepo | 1<<fieldRoot, 1},
+		{6, allFields, 8},
 	}
 }
 
@@ -45,7 +47,7 @@ func viewWith(fields fieldSet) view {
 	return all[len(all)-1]
 }
 
-func (v view) shardOf(user string) int64 { return int64(xxh3.HashString(user) % v.shards) }
+func (v view) shardOf(userHash uint64) int64 { return int64(userHash % v.shards) }
 
 const (
 	longestDay = 4 * 48 * quarter
@@ -140,7 +142,7 @@ type dayParts struct {
 
 func (d *dayParts) add(c *cell) {
 	for _, v := range d.views {
-		place := [2]int64{v.id, v.shardOf(c.key[fieldUser])}
+		place := [2]int64{v.id, v.shardOf(xxh3.HashString(c.key[fieldUser]))}
 		set := d.open[place]
 		if set == nil {
 			set = &cellSet{}
