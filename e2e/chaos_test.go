@@ -1,0 +1,228 @@
+//go:build unix
+
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"example.com/tiergate/internal/sim"
+)
+
+var (
+	chaosCalls = flag.Int("calls", 1500, "calls in the chaos test")
+	chaosSeed  = flag.Uint64("seed", 1, "seed of the chaos test's calls and faults")
+)
+
+// TestChaos breaks a cluster under load in every way that it claims to survive, then holds the ledger against the
+// provider's record. The seed fixes the calls and the order of faults, but not how they interleave.
+func TestChaos(t *testing.T) {
+	t.Parallel()
+	c := &chaos{
+		site: newCluster(t, sim.Options{Script: unreliableProvider, MaxRecords: 10 * *chaosCalls}),
+		rng:  rand.New(rand.NewPCG(*chaosSeed, 0)), lostAt: map[*replica]time.Time{},
+	}
+	c.writePolicy(0)
+	c.replicas = c.startThree()
+	for i := range 5 {
+		c.keys = append(c.keys, c.replicas[0].newKey(fmt.Sprint("dev-0", i)).Secret)
+	}
+	for _, r := range c.replicas {
+		r.index() // on each, so that it is in force at once
+	}
+
+	schedule := c.schedule()
+	stride := max(1, *chaosCalls/(len(schedule)+1))
+	c.allow(stride)
+	c.load = c.startLoad(24, *chaosCalls, c.send)
+	t.Cleanup(func() { c.allow(*chaosCalls) })
+	for i, f := range schedule {
+		// Each fault has its own share of the calls, and strikes while they run.
+		c.allow((i + 2) * stride)
+		c.awaitCalls((i+1)*stride + stride/4)
+		t.Logf("after %d calls: %s", c.load.done(), f.name)
+		f.strike()
+	}
+	c.allow(*chaosCalls)
+	c.awaitCalls(*chaosCalls)
+	calls := c.load.stop()
+
+	b := c.replicas[0].reconcile(calls, func(call *call) bool {
+		outage, lost := c.lostAt[call.replica]
+		return lost && call.endedAt.After(outage)
+	})
+	t.Logf("%d calls, %d faults: %s", len(calls), len(schedule), tally(calls))
+	t.Logf("ledger: %+v", b)
+	if b.exact < len(calls)/2 || b.atContributor < len(calls)/5 || b.abandoned == 0 {
+		t.Error("the run proves too little: want half the calls exact, a fifth at Contributor and some abandoned")
+	}
+	for _, r := range c.replicas {
+		expect(t, "a replica exited unasked", r.Exited(), false)
+	}
+}
+
+type chaos struct {
+	*site
+	rng    *rand.Rand
+	load   *load
+	keys   []string
+	lostAt map[*replica]time.Time // replicas killed while the database was down, and when it went down
+
+	mu       sync.Mutex
+	replicas []*replica
+	allowed  int      // calls that may start
+	closed   int      // how many of the repos "oss-N" every replica knows to be proprietary
+	marked   []string // conversations of keys[0] in which a proprietary call was answered
+}
+
+type fault struct {
+	name   string
+	strike func()
+}
+
+// schedule returns each kind of fault once for every 2,000 calls or part of that, shuffled.
+func (c *chaos) schedule() []fault {
+	var faults []fault
+	for range (*chaosCalls + 1999) / 2000 {
+		faults = append(faults,
+			fault{"kill -9", c.killOne},
+			fault{"restart Redis", func() { c.outage(c.redis.Stop, c.redis.Start) }},
+			fault{"freeze Redis", func() { c.outage(c.redis.Freeze, c.redis.Thaw) }},
+			fault{"restart PostgreSQL", func() { c.loseDatabase(false) }},
+			fault{"restart PostgreSQL, and kill -9 while it is down", func() { c.loseDatabase(true) }},
+			fault{"reload policy", c.reloadPolicy},
+		)
+	}
+	c.rng.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	return faults
+}
+
+func (c *chaos) allow(calls int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.allowed = calls
+}
+
+func (c *chaos) awaitCalls(n int) {
+	for seen := c.load.done(); seen < min(n, *chaosCalls); seen = c.load.done() {
+		eventually(c.t, "another call has ended", func() bool { return c.load.done() > seen })
+	}
+}
+
+func (c *chaos) outage(begin, end func()) {
+	begin()
+	time.Sleep(time.Duration(500+c.rng.IntN(1000)) * time.Millisecond)
+	end()
+}
+
+func (c *chaos) replace(i int) {
+	fresh := c.start()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.replicas[i] = fresh
+}
+
+func (c *chaos) killOne() {
+	i := c.rng.IntN(3)
+	c.replicas[i].Kill()
+	c.replace(i)
+}
+
+// loseDatabase returns once the survivors have settled all that they owed. A later kill therefore excuses nothing.
+func (c *chaos) loseDatabase(kill bool) {
+	i, began := c.rng.IntN(3), time.Now()
+	c.outage(c.postgres.Stop, func() {
+		if kill {
+			c.replicas[i].Kill()
+			c.lostAt[c.replicas[i]] = began
+		}
+		c.postgres.Start()
+	})
+	ended := time.Now()
+	if kill {
+		c.replace(i)
+	}
+	for _, r := range c.replicas {
+		eventually(c.t, "the replica is ready again", r.ready)
+	}
+	c.replicas[i].awaitSettled(ended)
+}
+
+func (c *chaos) writePolicy(closed int) {
+	policy := openPolicy
+	for i := range closed {
+		policy += fmt.Sprintf("    - {match: github.com/acme/oss-%d, class: proprietary}\n", i)
+	}
+	c.configure(policy + roomy)
+}
+
+func (c *chaos) reloadPolicy() {
+	c.writePolicy(c.closed + 1)
+	for _, r := range c.replicas {
+		expect(c.t, "reload error", r.reload().ReloadError, "")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed++
+}
+
+// send makes the nth call. It carries the secret wherever the gateway has been told enough to protect it.
+func (c *chaos) send(n int) *call {
+	c.mu.Lock()
+	for n >= c.allowed {
+		c.mu.Unlock()
+		time.Sleep(20 * time.Millisecond)
+		c.mu.Lock()
+	}
+	replicas, closed, marked := [3]*replica(c.replicas), c.closed, c.marked
+	c.mu.Unlock()
+
+	rng := rand.New(rand.NewPCG(*chaosSeed, uint64(n)+1))
+	next := anyShape(n, call{key: c.keys[rng.IntN(len(c.keys))], repo: openRepo, text: strings.Repeat("public code ", rng.IntN(200))})
+	switch kind := rng.IntN(12); {
+	case kind < 2:
+		next.key, next.repo, next.text, next.conversation = c.keys[0], privateRepo, secret, fmt.Sprint("conversation-", n)
+	case kind == 2 && len(marked) > 0:
+		next.key, next.text, next.conversation = c.keys[0], secret, marked[len(marked)-1]
+	case kind == 3:
+		next.repo, next.text, next.model = "", secret, []string{"auto", "auto-cheap", contributor}[rng.IntN(3)]
+	case kind == 4:
+		next.text = secret + "\n" + privateCode()
+	case kind == 5 && closed > 0:
+		next.repo, next.text = fmt.Sprint("github.com/acme/oss-", closed-1), secret
+	case kind == 6:
+		next.repo = fmt.Sprint("github.com/acme/oss-", closed) // the next to be closed
+	}
+
+	next.hangUp = rng.IntN(30) == 0
+	made := replicas[rng.IntN(3)].send(next)
+	if made.repo == privateRepo && made.status == http.StatusOK {
+		c.mu.Lock()
+		c.marked = append(c.marked, made.conversation)
+		c.mu.Unlock()
+	}
+	return made
+}
+
+// unreliableProvider spoils about one reply in ten.
+func unreliableProvider(r *sim.Request) sim.Reply {
+	rng := rand.New(rand.NewPCG(*chaosSeed, ^uint64(r.Seq)))
+	reply := sim.Reply{Output: 50 + rng.Int64N(900), Searches: rng.IntN(20) / 18, Pace: time.Duration(rng.IntN(15)) * time.Millisecond}
+	switch kind := rng.IntN(100); {
+	case kind < 6:
+		reply.Cut, reply.After = []sim.Cut{sim.CutClean, sim.CutAbrupt}[kind%2], rng.IntN(8)
+	case kind < 7 && r.Stream:
+		reply.Cut, reply.After = sim.CutError, rng.IntN(8)
+	case kind < 8:
+		reply.Drop = true
+	case kind < 10:
+		reply.Status = http.StatusServiceUnavailable
+	}
+	return reply
+}
