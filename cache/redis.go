@@ -24,6 +24,7 @@ type shared struct {
 	set      *redis.Script
 	prefix   string
 	maxBytes int64
+	timeout  time.Duration
 
 	off     atomic.Bool // from a failure until Redis answers again
 	stop    context.CancelFunc
@@ -38,8 +39,12 @@ type shared struct {
 // The client should have ContextTimeoutEnabled and no retries; the cache does
 // not close it.
 func NewRedis(client redis.UniversalClient, prefix string, maxBytes int64) Cache {
+	return newShared(client, prefix, maxBytes, redisTimeout)
+}
+
+func newShared(client redis.UniversalClient, prefix string, maxBytes int64, timeout time.Duration) *shared {
 	// The braces keep all of the script's keys on one node of a cluster.
-	s := &shared{client: client, set: redis.NewScript(setScript), prefix: prefix + "{cache}:", maxBytes: maxBytes}
+	s := &shared{client: client, set: redis.NewScript(setScript), prefix: prefix + "{cache}:", maxBytes: maxBytes, timeout: timeout}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.watcher.Go(func() { s.watch(ctx) })
@@ -71,7 +76,7 @@ func (s *shared) try(ctx context.Context, command func(context.Context) error) b
 		return false
 	}
 	// The caller's own deadline says nothing about Redis, so it does not apply.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), redisTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.timeout)
 	defer cancel()
 	err := command(ctx)
 	if _, answered := errors.AsType[redis.Error](err); err != nil && !answered {
@@ -97,7 +102,7 @@ func (s *shared) watch(ctx context.Context) {
 }
 
 func (s *shared) answers(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	return s.client.Ping(ctx).Err() == nil
 }

@@ -47,15 +47,19 @@ func (l *Limiter) review(m *model, now time.Duration) (next *waiter) {
 	closed := l.closing.Err() != nil
 
 	var refused []*waiter
-	m.queue.walk(rate, func(w *waiter) bool {
+	m.queue.walk(rate, func(w *waiter, light bool) bool {
 		if w.Tokens > limit.TPM {
 			w.err, refused = &Refusal{Cause: TooLarge}, append(refused, w)
 			return false
 		}
-		due := max(earliest, pace.next())
-		w.start = f.firstFit(due, w.Tokens)
+		w.light = light
+		due, spare := m.terms(w, now, pace, limit)
+		w.start = f.firstFit(max(earliest, due), w.Tokens, spare)
+		if m.queue.calls == 1 && w.start > w.deadline {
+			w.start = f.firstFit(earliest, w.Tokens, 0) // a call that waits alone is refused only for lack of room
+		}
 		late := w.start > max(w.deadline, now)
-		if late || next == nil && w.start > max(now, pace.next()) {
+		if late || next == nil && w.start > max(now, due) {
 			// Demand has met the limit. Whoever is turned away comes back when
 			// the window opens, so the pace must outlast that.
 			m.pacedUntil = max(m.pacedUntil, min(w.start, now+life)+life)
@@ -80,6 +84,20 @@ func (l *Limiter) review(m *model, now time.Duration) (next *waiter) {
 		m.wanted = oneCall(next.Tokens)
 	}
 	return next
+}
+
+// terms returns when the pace lets w start, and how many tokens it must leave.
+func (m *model) terms(w *waiter, now time.Duration, p pace, limit Limits) (due time.Duration, spare int64) {
+	if w.light {
+		return p.next() - overdraft, 0
+	}
+	part := steadySpare
+	if now < m.lightUntil {
+		part = lightSpare
+	} else if m.provider.debitsEarly() {
+		part = earlySpare
+	}
+	return p.next(), min(int64(part*float64(limit.TPM)), limit.TPM-w.Tokens)
 }
 
 // dispatch starts m's waiting calls as their turns come, until none is left.
@@ -114,6 +132,9 @@ func (l *Limiter) dispatch(m *model) {
 
 // admit starts a call whose turn has come. It may release l.mu for a while.
 func (l *Limiter) admit(w *waiter, now time.Duration) {
+	if w.light {
+		w.model.lightUntil = now + life
+	}
 	t := l.start(w.model, now, &w.Request)
 	if t == nil {
 		w.model.retryAt = l.now() + tickLength

@@ -8,22 +8,24 @@
 // estimate when it starts and corrected when it ends: a refund goes back to
 // the slot that was charged, and an excess is charged at the end. A provider
 // may debit tokens when a call starts or when it ends, so a model's window
-// counts them both ways and a call must fit both.
+// counts them both ways and a call must fit both, until the provider's reports
+// show that it debits at the start.
 //
 // # The queue
 //
 // A call that does not fit waits. The cost of a call is the larger of its
 // shares of the two limits. Each user has a running total of costs, and the
 // user with the lowest total goes next (start-time fair queuing). A user who
-// was idle rejoins at the total of the last user served, so light users go
-// nearly at once and nobody saves up credit. Nothing smaller slips past the
-// call whose turn it is, so large calls are not starved. Interactive and batch
-// calls queue apart; while both wait, batch gets a tenth.
+// was idle rejoins a little below the total of the last user served, so light
+// users go first and nobody saves up much credit. Nothing smaller slips past
+// the call whose turn it is, so large calls are not starved. Interactive and
+// batch calls queue apart; while both wait, batch gets a tenth.
 //
 // A window that fills in one second is shut for the next fifty-nine, and would
 // repeat that every minute. So for a minute after a window was last full,
 // starts are paced at just over the limit's own rate. Otherwise a burst that
-// fits starts at once.
+// fits starts at once. While a user has a long backlog, light users may run
+// ahead of the pace, and a few per cent of the tokens are kept free for them.
 //
 // After every change the queue is played forward against the window, the pace
 // and any pause. A call whose start then falls after its deadline is refused

@@ -29,7 +29,7 @@ func (f *forecast) add(tick int64, u usage) {
 	f.running = append(f.running, slot{tick, u})
 }
 
-func (f *forecast) fits(at time.Duration, tokens int64) bool {
+func (f *forecast) fits(at time.Duration, tokens, spare int64) bool {
 	var used usage
 	if n := len(f.running); n > 0 {
 		used = f.running[n-1].usage
@@ -37,14 +37,16 @@ func (f *forecast) fits(at time.Duration, tokens int64) bool {
 			used = used.minus(f.running[gone-1].usage)
 		}
 	}
+	used.tokens += spare
 	return used.admits(tokens, f.allowance(at).room(f.replicas, tokens))
 }
 
-// firstFit returns the first instant, from the one given, with room for a call.
-func (f *forecast) firstFit(from time.Duration, tokens int64) time.Duration {
-	if f.fits(from, tokens) {
+// firstFit returns the first instant, from the one given, at which a call can
+// start and leave some tokens spare.
+func (f *forecast) firstFit(from time.Duration, tokens, spare int64) time.Duration {
+	if f.fits(from, tokens, spare) {
 		return from
 	}
 	later := func(ticks int) time.Duration { return time.Duration(tickOf(from)+1+int64(ticks)) * tickLength }
-	return later(sort.Search(lifeTicks, func(ticks int) bool { return f.fits(later(ticks), tokens) }))
+	return later(sort.Search(lifeTicks, func(ticks int) bool { return f.fits(later(ticks), tokens, spare) }))
 }

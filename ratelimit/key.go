@@ -59,13 +59,13 @@ func (l *Limiter) AcquireKey(ctx context.Context, id string, limits Limits, toke
 		if c, ok := l.take(&k.window, now, tokens, a); ok {
 			if bucketed {
 				k.bucket.AllowN(l.born.Add(now), 1)
-				c.room.RPM, c.used.RPM = int64(inBucket), 1
+				c.room.RPM, c.used.requests = int64(inBucket), 1
 			}
 			return &Ticket{limiter: l, charge: c, limit: limits, keyID: id}, nil
 		}
 	}
 	f := l.forecast(&k.window, now, func(time.Duration) allowance { return a })
-	return nil, refusal(Busy, f.firstFit(now+bucketWait, tokens)-now)
+	return nil, refusal(Busy, f.firstFit(now+bucketWait, tokens, 0)-now)
 }
 
 // fillBucket makes the bucket match rpm and returns the requests in it.

@@ -130,13 +130,15 @@ func (l *Limiter) Configure(models map[string]Limits, bounds Bounds) {
 	}
 }
 
-// Pause starts no call to the model for d, on any replica. It never shortens
-// a pause.
+// Pause starts no call to the model for d, on any replica, and then lets those
+// that waited go one by one. It never shortens a pause.
 func (l *Limiter) Pause(model string, d time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	m := l.model(model)
 	m.pausedUntil = max(m.pausedUntil, after(l.now(), d))
+	m.pace = pace{requests: m.pausedUntil, tokens: m.pausedUntil}
+	m.provider.early = 0 // a pause is the provider's no: whatever was inferred may be wrong
 	m.wake()
 	if l.sharing() {
 		l.exchange(&m.window, query{})

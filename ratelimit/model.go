@@ -28,6 +28,7 @@ type model struct {
 	queue      queue
 	pace       pace
 	pacedUntil time.Duration
+	lightUntil time.Duration // how long to keep room for light users
 	retryAt    time.Duration // when to ask Redis again, after an unforeseen no
 	wakeup     chan struct{} // nil unless dispatch is running
 }
@@ -86,6 +87,7 @@ func (l *Limiter) Acquire(ctx context.Context, req Request) (*Ticket, error) {
 	m, now := l.model(req.Model), l.now()
 	// With nobody else waiting, the pace may delay a call but never refuses it.
 	if due := m.pace.next(); m.queue.calls == 0 && (due <= now || due-now > req.MaxWait || !m.contended(now)) {
+		m.pace.waive(now)
 		if t := l.start(m, now, &req); t != nil {
 			l.mu.Unlock()
 			return t, nil
@@ -131,11 +133,15 @@ func (l *Limiter) start(m *model, now time.Duration, req *Request) *Ticket {
 func (l *Limiter) endModelCall(t *Ticket, used usage) *window {
 	m, now, charged := t.model, l.now(), oneCall(t.charge.tokens)
 	diff := used.minus(charged)
-	diff.finished = used.tokens
+	if !m.provider.debitsEarly() {
+		diff.finished = used.tokens
+	}
 	l.correct(&m.window, now, t.charge, diff)
 	if t.paced {
 		rate := l.rate(m, now)
-		m.pace.correct(now, diff, rate)
+		if now >= m.pausedUntil { // else the pace has been set afresh
+			m.pace.correct(now, diff, rate)
+		}
 		m.queue.correct(t.flow, costOf(used, rate)-costOf(charged, rate))
 	}
 	m.wake()

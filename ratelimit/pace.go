@@ -9,8 +9,22 @@ const (
 
 	// The pace may be caught up after a lull, by this long or by this many
 	// requests. The second keeps tiny limits from being dealt out one by one.
-	paceBurst         = 2 * time.Second
+	paceBurst         = 6 * time.Second
 	paceBurstRequests = 4
+
+	// overdraft is how far light users may run ahead of the pace, at the
+	// expense of heavy ones.
+	overdraft = 40 * time.Second
+
+	// steadySpare is the part of the token limit that a busy queue leaves
+	// unstarted. Tokens that are debited at the end arrive unevenly, and once
+	// they pass the limit, nothing can start for about as long as a call takes.
+	steadySpare = 0.02
+	// earlySpare takes its place when tokens are debited at the start, and has
+	// only wrong estimates to cover.
+	earlySpare = 0.005
+	// lightSpare is the part that others leave while light users are about.
+	lightSpare = 0.06
 )
 
 // pace spreads starts evenly. Each field is the instant at which the calls so
@@ -29,8 +43,13 @@ func (p *pace) next() time.Duration { return max(p.requests, p.tokens) }
 // often waited out its cost already, while the window made room.
 func (p *pace) start(now time.Duration, tokens int64, rate Limits) {
 	request := paceOf(1, rate.RPM)
-	p.requests = max(min(p.requests, now)+request, now-max(paceBurst, paceBurstRequests*request))
-	p.tokens = max(min(p.tokens, now)+paceOf(tokens, rate.TPM), now-paceBurst)
+	p.requests = max(p.requests+request, now-max(paceBurst, paceBurstRequests*request))
+	p.tokens = max(p.tokens+paceOf(tokens, rate.TPM), now-paceBurst)
+}
+
+// waive lets the next call start now.
+func (p *pace) waive(now time.Duration) {
+	p.requests, p.tokens = min(p.requests, now), min(p.tokens, now)
 }
 
 func (p *pace) correct(now time.Duration, diff usage, rate Limits) {

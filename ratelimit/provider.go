@@ -10,6 +10,8 @@ const (
 	// Outside use is taken as steady for outsideHold after a report. Then it
 	// fades until the minute is over, which lets a call through to ask again.
 	outsideHold = 10 * time.Second
+
+	enoughEvidence = 8
 )
 
 // provider is what the provider last said about a model.
@@ -17,6 +19,22 @@ type provider struct {
 	requests report
 	tokens   report
 	serial   uint64 // of the newest call that brought a report
+	early    int    // evidence that tokens are debited when a call starts
+}
+
+// debitsEarly reports whether counting tokens by the end of their calls is
+// needless caution with this provider.
+func (p *provider) debitsEarly() bool { return p.early >= enoughEvidence }
+
+// weigh compares the tokens that the provider reports as used with both counts.
+func (p *provider) weigh(reported int64, ours usage) {
+	distance := func(a, b int64) int64 { return max(a-b, b-a) }
+	switch near := distance(ours.tokens, ours.finished) / 4; {
+	case distance(reported, ours.tokens) < near:
+		p.early = min(p.early+1, 2*enoughEvidence)
+	case distance(reported, ours.finished) < near:
+		p.early = max(p.early-2, -4*enoughEvidence)
+	}
 }
 
 // report is the provider's word on one limit.
@@ -92,8 +110,16 @@ func (t *Ticket) heard(now time.Duration, h Headroom) provider {
 	p.serial = t.serial
 	// The provider counted at some instant between the call's start and now.
 	// Calls overtake each other, so only what passes both counts is not ours.
-	ours := t.limiter.counted(&m.window, now).sum.level()
-	p.requests.note(now, h.Limit.RPM, h.Remaining.RPM, m.configured.RPM, max(ours.RPM, t.charge.used.RPM))
-	p.tokens.note(now, h.Limit.TPM, h.Remaining.TPM, m.configured.TPM, max(ours.TPM, t.charge.used.TPM))
+	then, ours := t.charge.used.level(), t.limiter.counted(&m.window, now).sum.level()
+	p.requests.note(now, h.Limit.RPM, h.Remaining.RPM, m.configured.RPM, max(ours.RPM, then.RPM))
+	p.tokens.note(now, h.Limit.TPM, h.Remaining.TPM, m.configured.TPM, max(ours.TPM, then.TPM))
+	if h.Remaining.TPM >= 0 && !p.debitsEarly() {
+		// If calls under way are not debited yet, they hide as much outside use.
+		hidden := max(ours.TPM, then.TPM) - t.charge.used.finished
+		p.tokens.outside += min(hidden, p.tokens.outside/2)
+	}
+	if h.Limit.TPM > 0 && h.Remaining.TPM >= 0 {
+		p.weigh(h.Limit.TPM-h.Remaining.TPM, t.charge.used)
+	}
 	return p
 }

@@ -3,6 +3,7 @@ package ratelimit
 import (
 	"cmp"
 	"container/heap"
+	"math"
 	"slices"
 	"time"
 )
@@ -13,6 +14,12 @@ const (
 	// batchDeposit is the most that a batch call must have earned before it
 	// goes. It owes the rest, so that a large one is not put off for ever.
 	batchDeposit = 0.05
+
+	// idleCredit is the most that a user can save up by asking for less than
+	// others get. A user with more than this waiting is heavy.
+	idleCredit = 0.15
+	// refundSlack keeps the refund of an estimate from making a user light.
+	refundSlack = 0.02
 )
 
 // costOf returns the larger of a call's shares of the two limits.
@@ -27,6 +34,7 @@ type waiter struct {
 	arrival  uint64
 	deadline time.Duration
 	start    time.Duration // as last forecast
+	light    bool          // as last forecast
 
 	queued bool
 	done   chan struct{} // closed once ticket or err is set
@@ -65,6 +73,16 @@ type flow struct {
 	waiters []*waiter
 }
 
+func (f *flow) heavy(rate Limits) bool {
+	var backlog float64
+	for _, w := range f.waiters {
+		if backlog += costOf(oneCall(w.Tokens), rate); backlog > idleCredit {
+			return true
+		}
+	}
+	return false
+}
+
 // queue holds a model's waiting calls and who has been served how much.
 type queue struct {
 	load
@@ -78,11 +96,11 @@ type queue struct {
 func (q *queue) flow(id flowID) *flow {
 	f := q.flows[id]
 	if f == nil {
-		f = &flow{}
+		f = &flow{served: math.Inf(-1)}
 		q.flows[id] = f
 	}
 	if len(f.waiters) == 0 {
-		f.served = max(f.served, q.level[id.lane()])
+		f.served = max(f.served, q.level[id.lane()]-idleCredit)
 	}
 	return f
 }
@@ -134,7 +152,7 @@ func (q *queue) correct(id flowID, cost float64) { q.flow(id).served += cost }
 // forget drops the idle flows that owe nothing, or all idle flows.
 func (q *queue) forget(all bool) {
 	for id, f := range q.flows {
-		if len(f.waiters) == 0 && (all || f.served <= q.level[id.lane()]) {
+		if len(f.waiters) == 0 && (all || f.served <= q.level[id.lane()]-idleCredit) {
 			delete(q.flows, id)
 		}
 	}
@@ -144,13 +162,16 @@ func (q *queue) forget(all bool) {
 }
 
 // walk offers the waiting calls to visit in the order in which they would be
-// served. A call for which visit returns false costs its user nothing. Neither
-// walk nor visit may change the queue.
-func (q *queue) walk(rate Limits, visit func(*waiter) bool) {
+// served. A call is light if its user has credit left while a heavy user waits.
+// One for which visit returns false costs its user nothing. Neither walk nor
+// visit may change the queue.
+func (q *queue) walk(rate Limits, visit func(w *waiter, light bool) bool) {
 	var lanes [2]turns
+	var heavyWaits bool
 	for id, f := range q.flows {
 		if len(f.waiters) > 0 {
-			lanes[id.lane()] = append(lanes[id.lane()], *f)
+			t := turn{flow: *f, heavy: f.heavy(rate)}
+			lanes[id.lane()], heavyWaits = append(lanes[id.lane()], t), heavyWaits || t.heavy
 		}
 	}
 	interactive, batch := &lanes[interactiveLane], &lanes[batchLane]
@@ -164,7 +185,8 @@ func (q *queue) walk(rate Limits, visit func(*waiter) bool) {
 			lane = batch
 		}
 		f := &(*lane)[0]
-		if visit(f.waiters[0]) {
+		hasCredit := lane == interactive && f.served < q.level[interactiveLane]-refundSlack
+		if visit(f.waiters[0], hasCredit && !f.heavy && heavyWaits) {
 			f.served += cost(lane)
 			credit = creditAfter(credit, lane == batch, cost(lane), bothWait)
 		}
@@ -177,7 +199,12 @@ func (q *queue) walk(rate Limits, visit func(*waiter) bool) {
 }
 
 // turns is a heap of flows, with the one whose turn it is on top.
-type turns []flow
+type turns []turn
+
+type turn struct {
+	flow
+	heavy bool
+}
 
 func (t *turns) Len() int      { return len(*t) }
 func (t *turns) Swap(i, j int) { (*t)[i], (*t)[j] = (*t)[j], (*t)[i] }

@@ -81,11 +81,12 @@ func (t *Ticket) Headroom() Headroom {
 	if t == nil {
 		return h
 	}
+	used := t.charge.used.level()
 	if t.limit.RPM < unlimited {
-		h.Limit.RPM, h.Remaining.RPM = t.limit.RPM, max(t.charge.room.RPM-t.charge.used.RPM, 0)
+		h.Limit.RPM, h.Remaining.RPM = t.limit.RPM, max(t.charge.room.RPM-used.RPM, 0)
 	}
 	if t.limit.TPM < unlimited {
-		h.Limit.TPM, h.Remaining.TPM = t.limit.TPM, max(t.charge.room.TPM-t.charge.used.TPM, 0)
+		h.Limit.TPM, h.Remaining.TPM = t.limit.TPM, max(t.charge.room.TPM-used.TPM, 0)
 	}
 	return h
 }

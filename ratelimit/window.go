@@ -60,7 +60,7 @@ func (a allowance) room(replicas, tokens int64) Limits {
 type charge struct {
 	tick   int64
 	tokens int64
-	used   Limits // the window's level just after it
+	used   usage // the window's sum just after it
 	room   Limits
 }
 
@@ -69,7 +69,7 @@ func (l *Limiter) take(w *window, now time.Duration, tokens int64, a allowance) 
 	if l.sharing() {
 		room := a.room(1, tokens)
 		if r, ok := l.exchange(w, query{call: oneCall(tokens), room: room}); ok {
-			return charge{tick: r.tick, tokens: tokens, used: r.sum.level(), room: room}, r.verdict == granted
+			return charge{tick: r.tick, tokens: tokens, used: r.sum, room: room}, r.verdict == granted
 		}
 		now = l.now()
 	}
@@ -79,7 +79,7 @@ func (l *Limiter) take(w *window, now time.Duration, tokens int64, a allowance) 
 		return charge{}, false
 	}
 	l.book(w, tickOf(now), oneCall(tokens))
-	return charge{tick: tickOf(now), tokens: tokens, used: w.own.sum.level(), room: room}, true
+	return charge{tick: tickOf(now), tokens: tokens, used: w.own.sum, room: room}, true
 }
 
 // correct applies the difference between what a call used and its charge.
