@@ -86,7 +86,10 @@ func (tr *traffic) running() bool { return time.Since(tr.began) < warmUp+measure
 func (tr *traffic) spawn(agent func(*rand.Rand)) {
 	tr.seeds++
 	rng := rand.New(rand.NewPCG(1, tr.seeds))
-	tr.agents.Go(func() { agent(rng) })
+	tr.agents.Go(func() {
+		time.Sleep(between(rng, 0, time.Millisecond)) // without ties, every run is the same
+		agent(rng)
+	})
 }
 
 func (tr *traffic) locked(f func()) {
@@ -117,7 +120,7 @@ func (tr *traffic) call(rng *rand.Rand, req ratelimit.Request) {
 		ticket, err := tr.limiter.Acquire(context.Background(), req)
 		if refusal, ok := errors.AsType[*ratelimit.Refusal](err); ok {
 			tr.count(req.User, func(s *userStats) { s.refused++ })
-			time.Sleep(refusal.RetryAfter)
+			time.Sleep(refusal.RetryAfter + between(rng, 0, time.Millisecond))
 			return
 		}
 		time.Sleep(between(rng, time.Millisecond, 20*time.Millisecond))

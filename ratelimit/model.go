@@ -63,6 +63,13 @@ func (l *Limiter) rate(m *model, now time.Duration) Limits {
 
 func (m *model) contended(now time.Duration) bool { return m.queue.calls > 0 || now < m.pacedUntil }
 
+// open reports whether a call may skip the queue. With nobody else waiting, the
+// pace may delay a call but never refuses it.
+func (m *model) open(now, maxWait time.Duration) bool {
+	delay := m.pace.next() - now
+	return m.queue.calls == 0 && now >= m.pausedUntil && (delay <= 0 || delay > maxWait || !m.contended(now))
+}
+
 // wake has the queue looked at again, if there is one.
 func (m *model) wake() {
 	if m.wakeup == nil {
@@ -85,8 +92,7 @@ func (l *Limiter) Acquire(ctx context.Context, req Request) (*Ticket, error) {
 
 	l.mu.Lock()
 	m, now := l.model(req.Model), l.now()
-	// With nobody else waiting, the pace may delay a call but never refuses it.
-	if due := m.pace.next(); m.queue.calls == 0 && (due <= now || due-now > req.MaxWait || !m.contended(now)) {
+	if m.open(now, req.MaxWait) {
 		m.pace.waive(now)
 		if t := l.start(m, now, &req); t != nil {
 			l.mu.Unlock()
