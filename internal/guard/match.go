@@ -25,13 +25,18 @@ const (
 // match looks for a passage of a repo that is not public. No run can fit between
 // every third fingerprint, so only those are looked up at first.
 func (v *view) match(t Trace) Finding {
+	judged := make(map[slot]int) // where each repo's latest run ends, so that a long one is walked once
 	for from := 0; from < len(t.Prints); from += 64 * hitsToMatch {
 		likely := v.indexes.table.sift(t.Prints[from:min(from+64*hitsToMatch, len(t.Prints))], hitsToMatch)
 		for ; likely != 0; likely &= likely - 1 {
 			i := from + bits.TrailingZeros64(likely)*hitsToMatch
 			var matched []slot
 			for _, repo := range v.owners(t.Prints[i]) {
-				if v.runMatches(t, i, repo) {
+				if i < judged[repo] {
+					continue
+				}
+				end, ok := v.judgeRun(t, i, repo)
+				if judged[repo] = end; ok {
 					matched = append(matched, repo)
 				}
 			}
@@ -52,8 +57,8 @@ func (v *view) owners(p Fingerprint) []slot {
 	return repos
 }
 
-// runMatches judges the run of the repo's fingerprints around the one at i.
-func (v *view) runMatches(t Trace, i int, repo slot) bool {
+// judgeRun follows the run of the repo's fingerprints around the one at i.
+func (v *view) judgeRun(t Trace, i int, repo slot) (end int, matches bool) {
 	owned := func(j int) bool {
 		_, ok := slices.BinarySearch(v.owners(t.Prints[j]), repo)
 		return ok
@@ -65,10 +70,8 @@ func (v *view) runMatches(t Trace, i int, repo slot) bool {
 	for ; last < min(i+reach, len(t.Prints)-1) && t.Steps[last+1] <= window && owned(last+1); last++ {
 		covered += int(t.Steps[last+1])
 	}
-	if covered < lettersToMatch {
-		return false
-	}
-	return len(slices.Compact(slices.Sorted(slices.Values(t.Prints[first:last+1])))) >= hitsToMatch
+	run := slices.Values(t.Prints[first : last+1])
+	return last + 1, covered >= lettersToMatch && len(slices.Compact(slices.Sorted(run))) >= hitsToMatch
 }
 
 // likeliest names the matched repo that has most of what follows. Ties go by

@@ -139,6 +139,14 @@ func TestScatteredIdiomsDoNotAddUp(t *testing.T) {
 	expect(t, g, request(text.String()), clean)
 }
 
+func TestRepetitionIsNoMatch(t *testing.T) {
+	g := newGuard(t, guard.Settings{})
+	zeros, private := strings.Repeat("A", 50_000), randomLetters(1, 200)
+	add(t, g, billing, zeros+private)
+	expect(t, g, request(zeros), clean)
+	expect(t, g, request(zeros+private), fromBilling)
+}
+
 // However a long history is cut into blocks, and whatever of it was clean
 // before, nothing is lost at a seam.
 func TestSeams(t *testing.T) {

@@ -20,7 +20,8 @@ import (
 const (
 	turnBytes    = 256 << 10
 	messageBytes = turnBytes / 200
-	turnsPerForm = 100
+	turnsPerForm = 50
+	rounds       = 3
 )
 
 func measureSpeed(ctx context.Context, o options, scratch string, indexed, unrelated []folder) error {
@@ -43,7 +44,7 @@ func measureSpeed(ctx context.Context, o options, scratch string, indexed, unrel
 		loading := cpuTime() - cpu
 		fmt.Printf("loaded in %.2f s of CPU, into %.0f MB\n", loading.Seconds(), float64(liveHeap()-heap)/1e6)
 		defer runtime.KeepAlive(indexed) // so that the index is the only difference in the heap
-		return reportScans(g, unrelated)
+		return reportScans(ctx, g, unrelated)
 	})
 }
 
@@ -78,20 +79,44 @@ func writeCopies(dir string, indexed []folder, o options) error {
 	}
 }
 
-func reportScans(g *guard.Guard, unrelated []folder) error {
-	settings := guard.Settings{Markers: []string{"Acme confidential", "do not leave Acme"}}
-	fmt.Println("\nscanning turns of 256 KB with that index, credentials and two markers, by CPU time")
+func reportScans(ctx context.Context, g *guard.Guard, unrelated []folder) error {
+	fmt.Println("\nscanning turns of 256 KB with that index and the default settings, by CPU time, best of", rounds)
 	for _, form := range forms.All() {
-		turns := makeTurns(g, form, unrelated)
-		if len(turns) == 0 {
-			return errors.New("the unrelated folders have too little source for one turn")
+		if err := reportScan(g, guard.Settings{}, form, unrelated); err != nil {
+			return err
 		}
-		g.Configure(settings) // forgets what was clean
-		first, again := timeScans(g, turns, 1), timeScans(g, turns, 5)
-		size := float64(len(slices.Concat(turns...))) / 1e6
-		fmt.Printf("  %-34s new %4.0f MB/s   seen before %5.0f MB/s, %4d µs a turn\n",
-			form.Name, size/first.Seconds(), size/again.Seconds(), again.Microseconds()/int64(len(turns)))
 	}
+	form := forms.All()[0]
+	form.Name = "raw text, with two markers"
+	if err := reportScan(g, guard.Settings{Markers: []string{"Acme confidential", "do not leave Acme"}}, form, unrelated); err != nil {
+		return err
+	}
+	open := make(map[string]bool)
+	for _, f := range unrelated {
+		if _, err := index(ctx, g, f.path); err != nil {
+			return err
+		}
+		open[f.path] = true
+	}
+	form.Name = "raw text of an indexed open repo"
+	return reportScan(g, guard.Settings{Public: func(repo string) bool { return open[repo] }}, form, unrelated)
+}
+
+func reportScan(g *guard.Guard, settings guard.Settings, form forms.Form, unrelated []folder) error {
+	g.Configure(settings)
+	turns := makeTurns(g, form, unrelated)
+	if len(turns) == 0 {
+		return errors.New("the unrelated folders have too little source for one turn")
+	}
+	first, again := time.Hour, time.Hour
+	for range rounds {
+		g.Configure(settings) // forgets what was clean
+		first = min(first, timeScans(g, turns))
+		again = min(again, timeScans(g, turns))
+	}
+	size := float64(len(slices.Concat(turns...))) / 1e6
+	fmt.Printf("  %-34s new %4.0f MB/s   seen before %5.0f MB/s, %4d µs a turn\n",
+		form.Name, size/first.Seconds(), size/again.Seconds(), again.Microseconds()/int64(len(turns)))
 	return nil
 }
 
@@ -122,15 +147,13 @@ func makeTurns(g *guard.Guard, form forms.Form, unrelated []folder) (turns [][]b
 	return turns
 }
 
-func timeScans(g *guard.Guard, turns [][]byte, rounds int) time.Duration {
+func timeScans(g *guard.Guard, turns [][]byte) time.Duration {
 	runtime.GC()
 	start := cpuTime()
-	for range rounds {
-		for _, turn := range turns {
-			g.Scan(turn)
-		}
+	for _, turn := range turns {
+		g.Scan(turn)
 	}
-	return (cpuTime() - start) / time.Duration(rounds)
+	return cpuTime() - start
 }
 
 func liveHeap() int64 {
