@@ -110,10 +110,10 @@ func (m *Meter) Ended() bool { return m.ended }
 // guess for the input and the output seen so far, and reported is false.
 func (m *Meter) Usage(guess pricing.Usage) (usage pricing.Usage, reported bool) {
 	usage, reported = m.usage, m.reported && m.finished
-	if usage.Input == 0 { // no prompt is empty, so these are placeholders
-		usage.Input, usage.Cached, reported = guess.Input, guess.Cached, false
-	}
 	if !reported {
+		if usage.Input == 0 {
+			usage.Input, usage.Cached = guess.Input, guess.Cached
+		}
 		usage.Output = max(usage.Output, (m.outputBytes+BytesPerToken-1)/BytesPerToken)
 	}
 	usage.Cached = min(usage.Cached, usage.Input)
@@ -151,7 +151,7 @@ func (m *Meter) readUsage(usage value) {
 			u.Reasoning, _ = field.value.get("reasoning_tokens").count()
 		}
 	}
-	if hasInput && hasOutput && u.Input > 0 {
+	if hasInput && hasOutput && u.Input+u.Output > 0 { // all zeros are a placeholder
 		m.usage, m.reported = u, true
 	}
 }

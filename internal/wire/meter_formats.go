@@ -158,7 +158,8 @@ func (m *Meter) readBlock(block value) {
 func (m *Meter) readMessagesUsage(usage value) {
 	u := &m.usage
 	fresh := u.Input - u.Cached
-	if n, ok := usage.get("input_tokens").count(); ok {
+	n, hasInput := usage.get("input_tokens").count()
+	if hasInput {
 		written, _ := usage.get("cache_creation_input_tokens").count()
 		fresh = n + written
 	}
@@ -167,7 +168,7 @@ func (m *Meter) readMessagesUsage(usage value) {
 	}
 	u.Input = fresh + u.Cached
 	if n, ok := usage.get("output_tokens").count(); ok {
-		u.Output, m.reported = n, true
+		u.Output, m.reported = n, u.Input > 0 || hasInput && n > 0
 	}
 	if n, ok := usage.get("output_tokens_details", "thinking_tokens").count(); ok {
 		u.Reasoning = n

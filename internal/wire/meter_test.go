@@ -137,6 +137,16 @@ func TestUsageThatCannotBeTrueIsNotBelieved(t *testing.T) {
 	}
 }
 
+func TestReportedOutputCountsEvenWithNoInput(t *testing.T) {
+	for _, format := range []wire.Format{wire.Responses, wire.Messages} {
+		meter := wire.NewMeter(format)
+		meter.Whole([]byte(`{"usage":{"input_tokens":0,"output_tokens":1000}}`))
+		if got, reported := meter.Usage(pricing.Usage{Input: 9}); !reported || got != (pricing.Usage{Output: 1000}) {
+			t.Errorf("%s: %+v, reported %v", format, got, reported)
+		}
+	}
+}
+
 // FuzzStream checks that no byte is lost, and that the way a stream is split changes nothing.
 func FuzzStream(f *testing.F) {
 	for _, stream := range streams {
