@@ -16,6 +16,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -157,12 +158,12 @@ func (g *Gateway) openLimits(cfg *config.Config) error {
 		}
 		g.conversations, g.replies = cache.NewMemory(conversationMemory), cache.NewMemory(cfg.Cache.MaxBytes)
 	} else {
-		client, err := newRedis(cfg.RedisURL)
+		client, timeout, err := newRedis(cfg.RedisURL)
 		if err != nil {
 			return err
 		}
 		g.closers = append(g.closers, client.Close)
-		options.Redis = client
+		options.Redis, options.RedisTimeout = client, timeout
 		g.conversations = cache.NewRedis(client, "tiergate:conversation:", conversationMemory)
 		g.replies = cache.NewRedis(client, "tiergate:reply:", cfg.Cache.MaxBytes)
 	}
@@ -174,15 +175,17 @@ func (g *Gateway) openLimits(cfg *config.Config) error {
 	return nil
 }
 
-func newRedis(url string) (*redis.Client, error) {
+// newRedis also returns the URL's own read_timeout, which is zero if it has none.
+func newRedis(url string) (*redis.Client, time.Duration, error) {
 	options, err := redis.ParseURL(url)
 	if err != nil {
 		// The library's message may quote the password.
-		return nil, errors.New("redis_url cannot be read: write it like redis://:password@host:6379/0, or rediss:// for TLS")
+		return nil, 0, errors.New("redis_url cannot be read: write it like redis://:password@host:6379/0, or rediss:// for TLS")
 	}
 	// The limiter and the caches set their own deadlines, and degrade instead of retrying.
 	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, -1, 1
-	return redis.NewClient(options), nil
+	timeout := max(options.ReadTimeout, 0)
+	return redis.NewClient(options), timeout, nil
 }
 
 func (g *Gateway) own(closer func()) {
