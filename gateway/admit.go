@@ -25,7 +25,7 @@ func (c *call) admit(ctx context.Context, p *plan) (*attempt, *wire.Error) {
 	for {
 		candidates := c.candidates(p)
 		if len(candidates) == 0 {
-			return nil, p.giveUp()
+			return nil, p.failure
 		}
 		began := time.Now()
 		a, err := c.awaitTurn(ctx, p, candidates)
@@ -75,8 +75,8 @@ func (c *call) awaitTurn(ctx context.Context, p *plan, candidates []candidate) (
 	switch {
 	case err == nil:
 		return &attempt{call: c, plan: p, candidate: chosen, ticket: ticket}, nil
-	case p.giveUp != nil && ctx.Err() == nil:
-		return nil, p.giveUp()
+	case p.failure != nil && ctx.Err() == nil:
+		return nil, p.failure
 	}
 	return nil, limitError(err, "the provider's model")
 }

@@ -66,9 +66,11 @@ func (c *call) run(ctx context.Context) *wire.Error {
 		if err != nil {
 			return err
 		}
-		if again, err := attempt.run(ctx); !again {
+		again, err := attempt.run(ctx)
+		if !again {
 			return err
 		}
+		plan.failure = err
 	}
 }
 

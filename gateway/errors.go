@@ -31,6 +31,11 @@ const (
 const statusClientLeft = 499
 
 func writeError(w http.ResponseWriter, format wire.Format, e *wire.Error) {
+	if e.Provider != nil {
+		passHeaders(w, e.Provider.Header)
+		writeBody(w, e.Status, "", e.Provider.Body)
+		return
+	}
 	if e.Status == http.StatusTooManyRequests || e.RetryAfter > 0 {
 		// Claude Code gives up at once on anything over a minute.
 		seconds := min(max((e.RetryAfter+time.Second-1)/time.Second, 1), 60)

@@ -53,10 +53,10 @@ func (c *call) explain(withCost bool) {
 }
 
 // passHeaders copies those of the provider's headers that mean something to the client.
-func (c *call) passHeaders(reply *http.Response) {
+func passHeaders(w http.ResponseWriter, provider http.Header) {
 	for _, name := range [...]string{"Content-Type", "X-Request-Id", "Request-Id", "Retry-After"} {
-		if values, ok := reply.Header[name]; ok {
-			c.w.Header()[name] = values
+		if values, ok := provider[name]; ok {
+			w.Header()[name] = values
 		}
 	}
 }

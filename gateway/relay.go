@@ -49,7 +49,7 @@ func (a *attempt) relay(ctx context.Context, reply *http.Response) *wire.Error {
 func (c *call) passOn(reply *http.Response, body []byte) {
 	c.row.Status = reply.StatusCode
 	c.settle(nil)
-	c.passHeaders(reply)
+	passHeaders(c.w, reply.Header)
 	c.explain(true)
 	writeBody(c.w, reply.StatusCode, "", body)
 }
@@ -73,9 +73,9 @@ func readReply(reply *http.Response, limit int64) ([]byte, error) {
 	return body.Bytes(), nil
 }
 
-// passOnError gives the client the provider's error as it came, unless it is about
+// providerError gives the client the provider's error as it came, unless it is about
 // the gateway's own account, and would be taken to be about the client's key.
-func (c *call) passOnError(reply *http.Response, body []byte, readErr error) *wire.Error {
+func providerError(reply *http.Response, body []byte, readErr error) *wire.Error {
 	switch status := reply.StatusCode; {
 	case status == http.StatusUnauthorized, status == http.StatusPaymentRequired, status == http.StatusForbidden:
 		return &wire.Error{
@@ -87,6 +87,5 @@ func (c *call) passOnError(reply *http.Response, body []byte, readErr error) *wi
 	case readErr != nil:
 		return errCut()
 	}
-	c.passOn(reply, body)
-	return nil
+	return &wire.Error{Status: reply.StatusCode, Provider: &wire.ProviderError{Header: reply.Header, Body: body}}
 }

@@ -23,8 +23,8 @@ const (
 type plan struct {
 	deadline time.Time
 	setbacks map[string]setback // by model
-	// giveUp ends the call with the provider's last failure, when no attempt is left.
-	giveUp   func() *wire.Error
+	// failure is how the last attempt went, which the client is told when no other is left.
+	failure  *wire.Error
 	stripped bool // the encrypted reasoning has been dropped
 }
 

@@ -79,15 +79,13 @@ func (a *attempt) unanswered(ctx context.Context, err error) (again bool, failur
 		return false, errUpstream("The gateway is not set up for this model: " + keyErr.Error() + ". Tell its operator.")
 	}
 	a.plan.setBack(model.ID, 0)
-	a.plan.giveUp = errUnreachable
-	return true, nil
+	return true, errUnreachable()
 }
 
 // rejected deals with an error from the provider.
 func (a *attempt) rejected(reply *http.Response) (again bool, failure *wire.Error) {
 	c, model, status := a.call, a.permit.Model().ID, reply.StatusCode
 	body, err := readReply(reply, maxErrorBody)
-	passOn := func() *wire.Error { return c.passOnError(reply, body, err) }
 	c.upstreamFailed(model, status, nil)
 	if status >= http.StatusInternalServerError {
 		c.g.breakers.failed(model)
@@ -97,21 +95,16 @@ func (a *attempt) rejected(reply *http.Response) (again bool, failure *wire.Erro
 		delay := a.plan.setBack(model, retryAfter(reply.Header))
 		c.g.limiter.Pause(model, delay)
 		a.ticket.Cancel()
-		a.plan.giveUp = func() *wire.Error {
-			return errBusy("The provider's limit for this model is used up for now. Try again after the time in Retry-After.", delay)
-		}
-		return true, nil
+		return true, errBusy("The provider's limit for this model is used up for now. Try again after the time in Retry-After.", delay)
 	case status == http.StatusServiceUnavailable:
 		a.plan.setBack(model, retryAfter(reply.Header))
-		a.plan.giveUp = passOn
-		return true, nil
-	case wire.RefusesReasoning(status, body) && a.dropReasoning():
-		a.plan.giveUp = passOn
-		return true, nil
+		again = true
+	case wire.RefusesReasoning(status, body):
+		again = a.dropReasoning()
 	case status >= http.StatusInternalServerError: // it may follow generated output
 		a.book(wire.NewMeter(c.endpoint.format))
 	}
-	return false, passOn()
+	return again, providerError(reply, body, err)
 }
 
 // dropReasoning takes out reasoning that another account issued, once in a call.

@@ -58,7 +58,7 @@ func (c *call) fetchStored(ctx context.Context, permit policy.Permit, id string)
 	body, err := readReply(reply, wire.MaxReply)
 	c.atProvider = time.Since(began)
 	if err != nil || reply.StatusCode/100 != 2 {
-		return c.passOnError(reply, body, err)
+		return providerError(reply, body, err)
 	}
 	c.row.Outcome = ledger.Completed
 	c.passOn(reply, body)

@@ -40,7 +40,7 @@ type stream struct {
 
 func (a *attempt) relayStream(ctx context.Context, reply *http.Response) {
 	c := a.call
-	c.passHeaders(reply)
+	passHeaders(c.w, reply.Header)
 	c.explain(false)
 	startStream(c.w)
 	s := &stream{attempt: a, meter: wire.NewMeter(c.endpoint.format), control: http.NewResponseController(c.w), turn: make(chan struct{}, 1)}

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// An Error is the gateway's own answer to a call. Agents show its message to
+// An Error is the answer to a call that failed. Agents show its message to
 // people and retry by its status.
 type Error struct {
 	Status  int
@@ -17,6 +17,14 @@ type Error struct {
 	RetryAfter time.Duration
 	Budget     string
 	ResetsAt   time.Time
+	// Provider is set if the error is the provider's own, which passes through as it came.
+	Provider *ProviderError
+}
+
+// A ProviderError is the reply with which a provider failed a call.
+type ProviderError struct {
+	Header http.Header
+	Body   []byte
 }
 
 func (e *Error) Error() string { return e.Code + ": " + e.Message }
