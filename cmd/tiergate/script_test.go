@@ -19,6 +19,7 @@ import (
 
 	"example.com/tiergate/internal/sim"
 	"example.com/tiergate/internal/store"
+	"example.com/tiergate/internal/testenv"
 )
 
 // TestScripts runs testdata/script. Besides testscript's own commands, a script has:
@@ -30,11 +31,14 @@ import (
 //	call MODEL PROMPT [HEADER...]   make a Chat call with $TIERGATE_KEY; a PROMPT of @FILE is read from it
 //	request METHOD PATH [BODY]      send any request to the gateway with $TIERGATE_KEY
 //	capture NAME REGEXP             set a variable to the first group's match in the last output
+//	token JSON                      set TIERGATE_KEY to a token with these claims from the issuer at $ISSUER_URL
+//	expand FILE                     replace the variables in a file
 //	sql STATEMENT                   change the SQLite store of a stopped gateway
 //
 // call and request print the reply's body, and its status and headers as errors.
 // With "!" they expect a status of 400 or more.
 func TestScripts(t *testing.T) {
+	issuer := testenv.NewIssuer(t)
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join("testdata", "script"),
 		Setup: func(env *testscript.Env) error {
@@ -43,15 +47,16 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GIT_CEILING_DIRECTORIES", filepath.Dir(env.WorkDir))
 			env.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 			env.Setenv("TZ", "UTC")
+			env.Setenv("ISSUER_URL", issuer.URL)
 			env.Setenv("GORACE", "atexit_sleep_ms=0") // or each command takes a second longer
-			world := &scriptWorld{provider: sim.New(sim.Options{})}
+			world := &scriptWorld{provider: sim.New(sim.Options{}), issuer: issuer}
 			env.Values[scriptWorldKey{}] = world
 			env.Defer(world.stop)
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": scriptServe, "unserve": scriptUnserve, "reply": scriptReply, "call": scriptCall,
-			"request": scriptRequest, "capture": scriptCapture, "sql": scriptSQL,
+			"request": scriptRequest, "capture": scriptCapture, "token": scriptToken, "expand": scriptExpand, "sql": scriptSQL,
 		},
 	})
 }
@@ -66,6 +71,7 @@ type scriptWorldKey struct{}
 // A scriptWorld is the servers of one script.
 type scriptWorld struct {
 	provider *sim.Server
+	issuer   *testenv.Issuer
 	upstream *httptest.Server
 	gateway  *exec.Cmd
 	exited   chan struct{}
@@ -189,6 +195,18 @@ func scriptCapture(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("no match for %#q in the last output", args[1])
 	}
 	ts.Setenv(args[0], match[1])
+}
+
+func scriptToken(ts *testscript.TestScript, _ bool, args []string) {
+	var claims testenv.Claims
+	ts.Check(json.Unmarshal([]byte(strings.Join(args, " ")), &claims))
+	ts.Setenv("TIERGATE_KEY", worldOf(ts).issuer.Token(claims))
+}
+
+func scriptExpand(ts *testscript.TestScript, _ bool, files []string) {
+	for _, file := range files {
+		ts.Check(os.WriteFile(ts.MkAbs(file), []byte(os.Expand(ts.ReadFile(file), ts.Getenv)), 0o600))
+	}
 }
 
 func scriptSQL(ts *testscript.TestScript, _ bool, args []string) {

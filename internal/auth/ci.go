@@ -112,18 +112,19 @@ func (c *ci) verify(ctx context.Context, url, raw string, hash digest) (Caller, 
 		// The library's text may quote parts of the token.
 		return Caller{}, refuse(ErrInvalid, "this CI token is not signed by its issuer, or is not valid yet")
 	}
-	err = refuse(ErrInvalid, "this CI token was issued for another audience than the one in the gateway's ci.issuers")
+	var firstRefusal error
 	for _, issuer := range trust.issuers[url] {
 		if issuer.Audience == "" || !slices.Contains(token.Audience, issuer.Audience) {
 			continue
 		}
-		var caller Caller
-		if caller, err = issuer.caller(token); err == nil {
+		caller, err := issuer.caller(token)
+		if err == nil {
 			trust.accepted.put(hash, &caller)
 			return caller, nil
 		}
+		firstRefusal = cmp.Or(firstRefusal, err)
 	}
-	return Caller{}, err
+	return Caller{}, cmp.Or(firstRefusal, refuse(ErrInvalid, "this CI token was issued for another audience than the one in the gateway's ci.issuers"))
 }
 
 // caller returns whom a verified token stands for, if its repo is one of the issuer's.
