@@ -69,31 +69,35 @@ func (r *reader) checkRule(c *Config, i int) (checkedRule, bool) {
 // author most likely takes it for an exception, which it cannot be. A rule that
 // merely repeats another, or the default, says what is true and may stay.
 func (r *reader) checkShadowed(rule *checkedRule, others []*checkedRule) {
+	const message = "this rule can never take effect: the one at %s %s, and the strictest rule wins whatever the order; narrow that one, or remove this one"
 	var overruledBy *checkedRule
-	effort, violation, models := rule.MaxEffort != "", rule.OnViolation != "", rule.Models != nil // still in effect
+	left := rule.Rule // what is still in effect
 	for _, other := range others {
 		if other == rule || !other.reach.covers(rule.reach) {
 			continue
 		}
-		if other.Class != "" && other.class > rule.class && (rule.Class != "" || other.class == policy.Blocked) {
-			r.fail(rule.at, "this rule can never take effect: the one at %s makes all its repositories %s, and the strictest rule wins whatever the order; narrow that one, or remove this one",
-				r.place(other.at), other.Class)
+		if other.overrulesClass(rule) {
+			r.fail(rule.at, message, r.place(other.at), "makes all its repositories "+other.Class)
 			return
 		}
-		if effort && other.effort != 0 && other.effort < rule.effort {
-			effort, overruledBy = false, other
+		if other.effort != 0 && other.effort < rule.effort {
+			left.MaxEffort, overruledBy = "", other
 		}
-		if violation && rule.OnViolation == "reroute" && other.OnViolation == "deny" {
-			violation, overruledBy = false, other
+		if rule.OnViolation == "reroute" && other.OnViolation == "deny" {
+			left.OnViolation, overruledBy = "", other
 		}
-		if models && other.Models != nil && subset(other.models, rule.models) && !subset(rule.models, other.models) {
-			models, overruledBy = false, other
+		if other.Models != nil && subset(other.models, rule.models) && !subset(rule.models, other.models) {
+			left.Models, overruledBy = nil, other
 		}
 	}
-	if overruledBy != nil && rule.Class == "" && !effort && !violation && !models {
-		r.fail(rule.at, "this rule can never take effect: the one at %s is stricter for all its repositories, and the strictest rule wins whatever the order; narrow that one, or remove this one",
-			r.place(overruledBy.at))
+	if overruledBy != nil && left.Class+left.MaxEffort+left.OnViolation == "" && left.Models == nil {
+		r.fail(rule.at, message, r.place(overruledBy.at), "is stricter for all its repositories")
 	}
+}
+
+// overrulesClass also holds for a rule without a class, if its repos may not call at all.
+func (r *checkedRule) overrulesClass(other *checkedRule) bool {
+	return r.Class != "" && r.class > other.class && (other.Class != "" || r.class == policy.Blocked)
 }
 
 func subset(some, all []string) bool {

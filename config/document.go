@@ -112,6 +112,8 @@ func explainSyntax(text []byte, err error) *syntaxError {
 	switch line := lines[number-1]; {
 	case tabIndent.Match(line):
 		problem = "this line is indented with a tab; use spaces"
+	case bytes.HasPrefix(line, []byte("```")):
+		problem = "this line is a Markdown code fence; remove it, and the one at the end"
 	case bareStar.Match(line):
 		problem = "a value that starts with * must be in quotes, unless it names an anchor"
 	case strings.Contains(problem, "anchor"):

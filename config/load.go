@@ -127,6 +127,11 @@ func readFile(name string) ([]byte, error) {
 // checkWhole looks for signs that a file was read while it was being written.
 // Half a policy is often valid YAML, and the missing half may be the strict one.
 func checkWhole(before, now []byte) error {
+	before, _ = decodeText(before) // it has been loaded
+	now, syntax := decodeText(now)
+	if syntax != nil {
+		return nil // loading says more about it
+	}
 	rest, shortened := bytes.CutPrefix(before, now)
 	switch {
 	case isBlank(now) && !isBlank(before):

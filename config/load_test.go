@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -194,6 +195,7 @@ func TestReload(t *testing.T) {
 		{"a rule added", open, open + strict, ""},
 		{"the last rule removed", open + strict, open, ""},
 		{"the last line break removed", open, strings.TrimSpace(open), ""},
+		{"the last rule removed, in UTF-16", utf16(t, open+strict), utf16(t, open), ""},
 		{"emptied on purpose", open, "{}", ""},
 		{"empty all along", "", "# nothing\n", ""},
 		{"the end marker kept", open + "...\n", open + strict + "...\n", ""},
@@ -218,7 +220,7 @@ func TestReload(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			equal(t, "rules", len(now.Policy.Repos), strings.Count(tc.after, "match"))
+			equal(t, "rules", fmt.Sprint(now.Policy), fmt.Sprint(parse(t, tc.after).Policy))
 			equal(t, "the flag", now.Listen, ":3")
 		})
 	}

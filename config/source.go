@@ -60,8 +60,11 @@ func (s Source) resolve() (file string, o overrides, err error) {
 	if s.File != "" {
 		return s.File, o, nil
 	}
-	if named := o.byKey[fileKey].text; named != "" {
-		return named, o, nil
+	if named, ok := o.byKey[fileKey]; ok {
+		if named.text == "" { // an unset shell variable must not quietly drop the policy
+			return "", o, fmt.Errorf("%s: the file's name is empty", named.source)
+		}
+		return named.text, o, nil
 	}
 	err = v.ReadInConfig()
 	if _, none := errors.AsType[viper.ConfigFileNotFoundError](err); none || v.ConfigFileUsed() != "" {

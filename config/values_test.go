@@ -145,18 +145,23 @@ func TestValuesAsPeopleWriteThem(t *testing.T) {
 	}
 }
 
-func TestFilesAsEditorsSaveThem(t *testing.T) {
-	text := read(t, "testdata/full.yaml")
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+func utf16(t *testing.T, text string) string {
+	t.Helper()
+	encoded, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return encoded
+}
+
+func TestFilesAsEditorsSaveThem(t *testing.T) {
+	text := read(t, "testdata/full.yaml")
 	want := parse(t, text).Hash()
 	for name, variant := range map[string]string{
 		"BOM and CRLF":     "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(text, "\n", "\r"),
 		"no-break spaces":  strings.ReplaceAll(text, " ", "\u00a0"),
-		"UTF-16":           utf16,
+		"UTF-16":           utf16(t, text),
 		"trailing spaces":  strings.ReplaceAll(text, "\n", " \t\n"),
 		"document markers": "---\n" + text + "---\n",
 		"empty sections":   text + "alerts:\n",

@@ -61,7 +61,7 @@ func withSettings(cmd *cobra.Command, run func(*cobra.Command, *config.Config) e
 		default:
 			*file = args[0]
 		}
-		cfg, err := config.Load(config.Source{File: *file})
+		cfg, err := config.Load(config.Source{File: *file, Flags: cmd.Flags()})
 		if err != nil {
 			// Unprefixed, so that editors and CI annotations recognise FILE:LINE.
 			cmd.PrintErrln(err)
