@@ -1,0 +1,37 @@
+.PHONY: build test test-agents chaos bench fuzz lint dist docs
+
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+build: ## the binary, as bin/tiergate
+	CGO_ENABLED=0 go build -o bin/tiergate ./cmd/tiergate
+
+test: ## every test whose programs are installed; RACE=1 adds the race detector
+	scripts/test.sh $(if $(RACE),-race)
+
+test-agents: ## real Codex, Claude Code and opencode, installed from npm
+	e2e/agents/install.sh
+	go test -tags agents -count=1 -timeout 20m ./e2e/agents
+
+chaos: ## 20,000 calls to three replicas while everything is broken in turn
+	TIERGATE_TEST_REQUIRE=1 go test ./e2e -run TestChaos -count=1 -timeout 60m -v -args -calls=20000
+
+bench: ## CPU, latency and memory beside a bare proxy; BENCH passes flags
+	go run ./internal/bench $(BENCH)
+
+fuzz: ## every fuzz target, for FUZZTIME each
+	scripts/fuzz.sh $(or $(FUZZTIME),2m)
+
+lint: $(GOLANGCI_LINT) ## gofmt, go vet and golangci-lint, on tests too
+	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go vet -tags agents ./...
+	$(GOLANGCI_LINT) run
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+dist: ## release archives with checksums, in dist/
+	scripts/dist.sh
+
+docs: ## docs/reference/commands.md, from the commands' own help
+	go test ./cmd/tiergate -run TestCommandReference -count=1 -args -update-docs
