@@ -111,6 +111,12 @@ func (s *budgets) undo(jobs []*job) {
 	s.dismissLines()
 }
 
+func (s *budgets) holdCount() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.holds)
+}
+
 func (s *budgets) free(entry int64) {
 	if h, ok := s.holds[entry]; ok {
 		delete(s.holds, entry)

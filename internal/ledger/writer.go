@@ -16,6 +16,10 @@ import (
 const (
 	// writeTimeout bounds a commit. The store itself notices a frozen server sooner.
 	writeTimeout = 10 * time.Second
+	// maxLinger is the longest that a busy writer waits for more jobs, and
+	// fullGroup how many make it not worth waiting.
+	maxLinger = time.Millisecond
+	fullGroup = 16
 	// retryEvery paces the writer while the store is down.
 	retryEvery = 250 * time.Millisecond
 	// closeWait is how long Close waits for the store to take the backlog.
@@ -67,10 +71,12 @@ type writer struct {
 	mu        sync.Mutex
 	queue     []*job
 	committed chan struct{} // closed when the jobs now in queue have their results
+	enough    int           // the length of queue that ends a linger
 	closed    bool
 
-	// backlog holds the jobs that must outlast an outage. It belongs to run.
-	backlog []*job
+	// The rest belongs to run.
+	backlog     []*job // jobs that must outlast an outage
+	lingerUntil time.Time
 }
 
 func newWriter(db *store.DB, log *slog.Logger, replica int64, budgets *budgets) *writer {
@@ -99,7 +105,7 @@ func (w *writer) enqueue(j *job) <-chan struct{} {
 		return nil
 	}
 	w.queue = append(w.queue, j)
-	if len(w.queue) == 1 {
+	if len(w.queue) == 1 || len(w.queue) == w.enough {
 		nudge(w.wake)
 	}
 	return w.committed
@@ -117,8 +123,7 @@ func (w *writer) run(ctx context.Context) {
 	defer close(w.stopped)
 	for closed := false; !closed; {
 		w.sleep()
-		// Let the goroutines that are ready to run add their jobs to this commit.
-		runtime.Gosched()
+		w.gather()
 		w.mu.Lock()
 		jobs, committed := w.queue, w.committed
 		w.queue, w.committed, closed = make([]*job, 0, len(jobs)), make(chan struct{}), w.closed
@@ -147,6 +152,32 @@ func (w *writer) sleep() {
 	}
 }
 
+// gather lets more jobs join the next commit, which costs as much by itself as
+// several jobs do. It waits only straight after a shared commit, and for no
+// more than half the calls in flight, so a lone call is never delayed.
+func (w *writer) gather() {
+	runtime.Gosched()
+	wait := time.Until(w.lingerUntil)
+	if wait <= 0 {
+		return
+	}
+	inFlight := w.budgets.holdCount()
+	w.mu.Lock()
+	w.enough = min(fullGroup, (inFlight+len(w.queue))/2)
+	ready := w.closed || len(w.queue) >= w.enough
+	select {
+	case <-w.wake: // its cause is in the queue already
+	default:
+	}
+	w.mu.Unlock()
+	if !ready {
+		select {
+		case <-w.wake:
+		case <-time.After(wait):
+		}
+	}
+}
+
 // commit writes the oldest of the backlog and then jobs, and gives each its result.
 func (w *writer) commit(ctx context.Context, jobs []*job) {
 	old := min(len(w.backlog), backlogStep)
@@ -156,7 +187,11 @@ func (w *writer) commit(ctx context.Context, jobs []*job) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	began := time.Now()
 	err := w.db.Write(ctx, func(tx *store.Tx) error { return b.write(ctx, tx) })
+	if len(jobs) > 1 {
+		w.lingerUntil = time.Now().Add(min(maxLinger, 10*time.Since(began)))
+	}
 	if was := w.failing.Swap(err != nil); err != nil && !was {
 		w.log.Error("the ledger cannot write; model calls are refused until it can", "error", err)
 	} else if err == nil && was {
