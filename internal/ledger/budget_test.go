@@ -352,6 +352,7 @@ func (s *alertSink) ledger(t *testing.T, db *store.DB, budgets ...Budget) *Ledge
 
 func TestAlertsComeOncePerThresholdAndPeriod(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T, db *store.DB) {
+		time.Sleep(23 * time.Hour)
 		var sink alertSink
 		budget := Budget{ID: "each", Limit: pricing.Dollar, Period: Day, Per: PerUser}
 		l, seen := sink.ledger(t, db, budget), 0
@@ -376,7 +377,7 @@ func TestAlertsComeOncePerThresholdAndPeriod(t *testing.T) {
 		noError(t, l.Configure(t.Context(), Settings{Budgets: []Budget{budget}}))
 		spend(cent)
 		spend(10*cent, "100%: $1.12 of $1.1. It only warns")
-		time.Sleep(24 * time.Hour)
+		time.Sleep(time.Hour)
 		spend(60*cent, "50%")
 	})
 }

@@ -213,12 +213,12 @@ func (w *writer) commit(ctx context.Context, jobs []*job) {
 }
 
 // keep puts what must still be done about a failed job in the backlog. If the
-// commit was sent, it may have been made all the same.
+// commit was sent to a server, it may have been made all the same.
 func (w *writer) keep(j job, sent bool) {
 	switch {
 	case j.kind == settleCall, j.kind == writeState && len(w.backlog) < maxBacklog:
 		w.backlog = append(w.backlog, &j)
-	case j.kind == beginCall && j.err == nil && sent && (w.db.Shared() || len(w.backlog) < maxBacklog):
+	case j.kind == beginCall && j.err == nil && sent && w.db.Shared():
 		w.backlog = append(w.backlog, &job{kind: discardCall, entry: j.entry})
 	}
 }

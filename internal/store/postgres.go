@@ -21,8 +21,8 @@ const (
 	connectTimeout   = 3 * time.Second
 
 	// A replica that freezes inside a write would keep its locks, and so stop
-	// all the others. The server ends its session instead.
-	limitIdleWrite = `SET idle_in_transaction_session_timeout = '10s'`
+	// all the others. The server ends its session before their writes time out.
+	limitIdleWrite = `SET idle_in_transaction_session_timeout = '5s'`
 	allowIdleWrite = `SET LOCAL idle_in_transaction_session_timeout = 0`
 	// The locks rely on each statement seeing what was committed before it.
 	readCommitted = `SET default_transaction_isolation = 'read committed'`

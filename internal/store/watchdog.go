@@ -68,11 +68,14 @@ func (w *watchdog) run(ctx context.Context) {
 
 // probe returns the connection to use next time, or nil.
 func (w *watchdog) probe(ctx context.Context, conn *pgconn.PgConn) (*pgconn.PgConn, error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
 	if conn == nil {
+		// A URL may name several hosts, and a dead one must leave time for the next.
+		ctx, cancel := context.WithTimeout(ctx, w.cfg.ConnectTimeout*time.Duration(1+len(w.cfg.Fallbacks)))
+		defer cancel()
 		return pgconn.ConnectConfig(ctx, w.cfg)
 	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
 	if err := conn.Ping(ctx); err != nil {
 		_ = conn.Close(ctx) // the ping's error says more
 		return nil, err
