@@ -16,8 +16,8 @@ test-agents: ## real Codex, Claude Code and opencode, installed from npm
 chaos: ## 20,000 calls to three replicas while everything is broken in turn
 	TIERGATE_TEST_REQUIRE=1 go test ./e2e -run TestChaos -count=1 -timeout 60m -v -args -calls=20000
 
-bench: ## CPU, latency and memory beside a bare proxy; BENCH passes flags
-	go run ./internal/bench $(BENCH)
+bench: ## CPU, latency and memory beside a bare proxy; SUITE and FLAGS narrow it
+	go test ./e2e/bench -run '^$$' -bench '$(or $(SUITE),.)' -benchtime 1x -timeout 2h -v -args $(FLAGS)
 
 fuzz: ## every fuzz target, for FUZZTIME each
 	scripts/fuzz.sh $(or $(FUZZTIME),2m)

@@ -1,0 +1,96 @@
+//go:build linux
+
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// The provider's ways to reply.
+const (
+	plain   = "bench/plain"
+	flushed = "bench/flushed"
+	paced   = "bench/paced"
+	held    = "bench/held" // stops half way, until the caller leaves
+)
+
+type workload struct {
+	name           string
+	size, messages int
+	reply          string
+	open           bool    // from an open repo, so scanned and bound for Contributor
+	target         float64 // CPU, as a multiple of the bare proxy's
+}
+
+var (
+	small     = workload{"small", 1 << 10, 1, plain, false, 2.25}
+	turn      = workload{"turn", 256 << 10, 200, flushed, false, 2}
+	full      = workload{"full context", 4 << 20, 3200, flushed, false, 5}
+	workloads = []workload{small, turn, {"paced", 256 << 10, 200, paced, false, 1.25}, full, {"guarded turn", 256 << 10, 200, flushed, true, 3}}
+)
+
+type format struct{ name, path, template, part string }
+
+var formats = []format{
+	{"responses", "/v1/responses", `{"model":%q,"stream":%t,"store":false,"input":[%s]}`, "input_text"},
+	{"chat", "/v1/chat/completions", `{"model":%q,"stream":%t,"messages":[%s]}`, "text"},
+	{"messages", "/v1/messages", `{"model":%q,"stream":%t,"max_tokens":32000,"messages":[%s]}`, "text"},
+}
+
+func (f format) request(model string, stream bool, texts ...string) []byte {
+	messages := make([]string, len(texts))
+	for i, text := range texts {
+		var quoted strings.Builder
+		encoder := json.NewEncoder(&quoted)
+		encoder.SetEscapeHTML(false) // as agents write it
+		_ = encoder.Encode(text)
+		messages[i] = fmt.Sprintf(`{"role":"user","content":[{"type":%q,"text":%s}]}`, f.part, strings.TrimSpace(quoted.String()))
+	}
+	return fmt.Appendf(nil, f.template, model, stream, strings.Join(messages, ","))
+}
+
+// body fills a request of about the workload's size with real source code.
+func (w workload) body(f format, source string) []byte {
+	build := func(each int) []byte {
+		texts := make([]string, w.messages)
+		for i := range texts {
+			at := i * each % (len(source) - each)
+			texts[i] = source[at : at+each]
+		}
+		return f.request("auto", w.reply != plain, texts...)
+	}
+	each := w.size / w.messages
+	return build(each - (len(build(each))-w.size)/w.messages*9/10)
+}
+
+// goSource returns the code of some of Go's own packages, without their tests.
+func goSource(b *testing.B, packages ...string) string {
+	b.Helper()
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	must(b, err)
+	var source strings.Builder
+	for _, name := range packages {
+		files, _ := filepath.Glob(filepath.Join(strings.TrimSpace(string(root)), "src", name, "*.go"))
+		for _, file := range files {
+			if !strings.HasSuffix(file, "_test.go") {
+				text, err := os.ReadFile(file)
+				must(b, err)
+				source.Write(text)
+			}
+		}
+	}
+	return source.String()
+}
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
