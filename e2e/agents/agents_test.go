@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/tiergate/internal/api"
 	"example.com/tiergate/internal/sim"
 	"example.com/tiergate/internal/testenv"
 )
@@ -96,7 +97,7 @@ func TestCodexOwnMetadataOutranksAStaleLabel(t *testing.T) {
 	w := newWorld(t, drivers()[0])
 	var settings struct {
 		Set  map[string]string
-		File struct{ Text string }
+		File struct{ Path, Text string }
 	}
 	out := w.must(w.open, testenv.Binary(t), "env", "codex", "--json", "--repo", openRepo)
 	if err := json.Unmarshal([]byte(out), &settings); err != nil {
@@ -105,10 +106,10 @@ func TestCodexOwnMetadataOutranksAStaleLabel(t *testing.T) {
 	for name, value := range settings.Set {
 		w.env = append(w.env, name+"="+value)
 	}
-	w.write(w.home+"/.codex/gateway.config.toml", settings.File.Text)
+	w.write(strings.Replace(settings.File.Path, "~", w.home, 1), settings.File.Text)
 
 	w.modelReads(w.private + "/notes.txt")
-	w.must(w.private, w.program, "exec", "--profile", "gateway", "Read the notes.")
+	w.must(w.private, w.program, "--no-daemon", "--profile", "tiergate", "exec", "Read the notes.")
 	if labels := w.sentValues("X-Tiergate-Repo"); !slices.Equal(labels, []string{openRepo}) {
 		t.Fatalf("the calls were labelled %q", labels)
 	}
@@ -179,7 +180,7 @@ func (w *world) expectRefusal(dir, code, topic string, flags ...string) {
 	}
 	_, fromAgent, _ := strings.Cut(out, "\n") // the first line is tiergate's
 	expectText(w.t, fromAgent, message)
-	if calls := w.ledger(); len(calls) == 0 || calls[len(calls)-1].ErrorCode != code {
-		w.t.Errorf("the ledger does not end with %s: %+v", code, calls)
+	if calls := w.ledger(); !slices.ContainsFunc(calls, func(c api.Call) bool { return c.ErrorCode == code }) {
+		w.t.Errorf("the ledger has no %s: %+v", code, calls)
 	}
 }

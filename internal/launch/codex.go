@@ -84,8 +84,10 @@ func codexCommand(t Target, args arguments) []string {
 	return append(ours, args...)
 }
 
+// codexFile is a profile, because dotted keys would clash with the tables in config.toml.
 func codexFile(t Target) ConfigFile {
-	return ConfigFile{Path: "~/.codex/config.toml", Text: strings.Join(codexSettings(t), "\n")}
+	const usage = "# Start Codex with: codex --no-daemon --profile tiergate\n"
+	return ConfigFile{Path: "~/.codex/tiergate.config.toml", Text: usage + strings.Join(codexSettings(t), "\n")}
 }
 
 // quoteJSON returns text as a JSON string, which TOML reads too.
