@@ -45,6 +45,7 @@
 // clock, and pauses are shared. Queues stay local, but one replica at a time
 // may claim room for its next call, which the others then leave free. Every
 // replica also counts its own calls. When Redis fails, calls stop asking it
-// and each replica keeps to an equal share of every limit; a background probe
-// notices its return and writes back what it missed or lost.
+// and each replica keeps to an equal share of every limit, and at first of the
+// room that was left. A background probe notices Redis's return and writes back
+// what it missed or lost.
 package ratelimit

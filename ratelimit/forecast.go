@@ -9,12 +9,16 @@ import (
 type forecast struct {
 	running   []slot // each holds its own use and that of all before it
 	replicas  int64
+	heard     lastWord                         // zero while Redis works
 	allowance func(at time.Duration) allowance // never falls as at grows
 }
 
 func (l *Limiter) forecast(w *window, now time.Duration, a func(time.Duration) allowance) forecast {
 	slots := l.counted(w, now).slots
 	f := forecast{running: make([]slot, 0, len(slots)+16), replicas: l.replicas(), allowance: a}
+	if !l.sharing() {
+		f.heard = w.heard
+	}
 	for _, s := range slots {
 		f.add(s.tick, s.usage)
 	}
@@ -38,7 +42,7 @@ func (f *forecast) fits(at time.Duration, tokens, spare int64) bool {
 		}
 	}
 	used.tokens += spare
-	return used.admits(tokens, f.allowance(at).room(f.replicas, tokens))
+	return used.admits(tokens, f.heard.narrow(f.allowance(at), at, f.replicas).room(f.replicas, tokens))
 }
 
 // firstFit returns the first instant, from the one given, at which a call can

@@ -94,6 +94,7 @@ func (w *window) absorb(now time.Duration, q query, r *reply) {
 		w.own.add(r.tick, q.call)
 		w.all.add(r.tick, q.call)
 	}
+	w.heard = lastWord{at: now, own: w.own.sum.level(), all: r.sum.level()}
 	if q.read || r.verdict == denied {
 		w.all = w.unsent.clone()
 		for s := range slices.Chunk(r.slots, 4) {

@@ -95,6 +95,17 @@ func TestRedisRestarting(t *testing.T) {
 	})
 }
 
+func TestAnOutageDoesNotReopenAFullWindow(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	all := replicas(t, server, 3, ratelimit.Limits{RPM: 30})
+	equal(t, "started", race(t, 23, ratelimit.Request{}, all[0]), 23)
+	mustStart(t, all[1], 1)
+	eventually(t, "an idle replica knows", func() bool { return all[2].Status()[0].Used.RPM == 24 })
+	server.Stop()
+	equal(t, "started in two shares of what was left", race(t, 30, ratelimit.Request{}, all...), 4)
+}
+
 // counter is a go-redis hook that counts the scripts run on the model's window.
 type counter struct{ atomic.Int64 }
 

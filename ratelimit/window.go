@@ -14,6 +14,28 @@ type window struct {
 	epoch     int64         // names the copy in Redis that holds own; zero if none does
 	pauseSent time.Duration // the pausedUntil that Redis knows of
 	wanted    usage         // room to claim for the call at the head of the queue
+	heard     lastWord
+}
+
+// lastWord is how a window stood when Redis last answered.
+type lastWord struct {
+	at       time.Duration
+	own, all Limits
+}
+
+// narrow cuts a, for a minute after Redis fell silent, to this replica's use
+// until then and its share of what was left. Others may be over their shares.
+func (h lastWord) narrow(a allowance, at time.Duration, replicas int64) allowance {
+	if at >= h.at+life {
+		return a
+	}
+	if h.all.RPM > h.own.RPM {
+		a.free.RPM = min(a.free.RPM, h.own.RPM+(a.limit.RPM-h.all.RPM)/replicas)
+	}
+	if h.all.TPM > h.own.TPM {
+		a.free.TPM = min(a.free.TPM, h.own.TPM+(a.limit.TPM-h.all.TPM)/replicas)
+	}
+	return a
 }
 
 func (w *window) expire(now time.Duration) {
@@ -74,7 +96,8 @@ func (l *Limiter) take(w *window, now time.Duration, tokens int64, a allowance) 
 		now = l.now()
 	}
 	w.expire(now)
-	room := a.room(l.replicas(), tokens)
+	replicas := l.replicas()
+	room := w.heard.narrow(a, now, replicas).room(replicas, tokens)
 	if now < w.pausedUntil || !w.own.sum.admits(tokens, room) {
 		return charge{}, false
 	}
