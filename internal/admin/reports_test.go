@@ -139,7 +139,7 @@ func TestFilters(t *testing.T) {
 
 func TestCSVHoldsNoFormula(t *testing.T) {
 	for name, want := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", "＝1": "'＝1", " =1": "' =1", `"=1`: `'"=1`,
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", "＝1": "'＝1", "a; =1": "a;' =1", `"=1`: `'"=1`,
 		"a;=1+1": "a;'=1+1", `a",=1`: `a",=1`, "\t=1": "\uFFFD=1", "a\r=1": "a\uFFFD=1", "a\u202Eb": "a\uFFFDb",
 		"dev-01@example.com": "dev-01@example.com", "": "",
 	} {

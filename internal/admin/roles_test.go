@@ -188,7 +188,7 @@ func TestEveryMethodChecksItsCaller(t *testing.T) {
 				return 0, false
 			}
 			results := value.Call(args)
-			if err, _ := results[len(results)-1].Interface().(error); err != nil {
+			if err, _ := reflect.TypeAssert[error](results[len(results)-1]); err != nil {
 				return ErrorFor(err).Status, true
 			}
 			return http.StatusOK, true

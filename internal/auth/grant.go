@@ -160,8 +160,8 @@ func (g Grant) within(own Grant) error {
 	return refuse(ErrForbidden, "%s", why)
 }
 
-// String describes the grant for the audit chain.
-func (g Grant) String() string {
+// describe writes the grant for the audit chain.
+func (g Grant) describe() string {
 	expires := "never"
 	if !g.ExpiresAt.IsZero() {
 		expires = g.ExpiresAt.Format(time.RFC3339)

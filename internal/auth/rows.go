@@ -105,7 +105,7 @@ func insertKey(ctx context.Context, tx *store.Tx, k Key, hash digest) error {
 	if err != nil {
 		return fmt.Errorf("storing a key: %w", err)
 	}
-	return tx.Note(ctx, store.Event{Kind: "key_created", Actor: k.CreatedBy, Subject: k.ID, Detail: k.Grant.String()})
+	return tx.Note(ctx, store.Event{Kind: "key_created", Actor: k.CreatedBy, Subject: k.ID, Detail: k.describe()})
 }
 
 // setRevoked revokes a key or, given the zero time, restores it.
@@ -120,7 +120,7 @@ func setRevoked(ctx context.Context, tx *store.Tx, k Key, at time.Time, actor st
 	if _, err := tx.ExecContext(ctx, `UPDATE api_keys_head SET revision = revision + 1`); err != nil {
 		return fmt.Errorf("changing key %s: %w", k.ID, err)
 	}
-	return tx.Note(ctx, store.Event{Kind: kind, Actor: actor, Subject: k.ID, Detail: k.Grant.String()})
+	return tx.Note(ctx, store.Event{Kind: kind, Actor: actor, Subject: k.ID, Detail: k.describe()})
 }
 
 func micros(t time.Time) int64 {
