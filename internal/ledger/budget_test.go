@@ -23,9 +23,9 @@ import (
 	"example.com/tiergate/pricing"
 )
 
-// Tests in real time use months, which seldom end in the middle of one.
-func monthly(id string, limit pricing.Money) Budget {
-	return Budget{ID: id, Limit: limit, Period: Month}
+// orgBudget is monthly, because a month seldom ends during a test in real time.
+func orgBudget(limit pricing.Money) Budget {
+	return Budget{ID: "org", Limit: limit, Period: Month}
 }
 
 // admitCall starts a call as the gateway does.
@@ -99,7 +99,7 @@ func TestBudgetRace(t *testing.T) {
 
 func TestHoldsAreSeenAndFreedAcrossReplicas(t *testing.T) {
 	testenv.Engines(t, func(t *testing.T, opts store.Options) {
-		replicas := startReplicas(t, opts, monthly("org", pricing.Dollar))
+		replicas := startReplicas(t, opts, orgBudget(pricing.Dollar))
 		here, there := replicas[0], replicas[len(replicas)-1]
 		first, second := callBy("dev-01", cent), callBy("dev-02", cent)
 		e := beginOK(t, here, first, pricing.Dollar)
@@ -122,7 +122,7 @@ func TestHoldsAreSeenAndFreedAcrossReplicas(t *testing.T) {
 
 func TestRetryReplacesItsHold(t *testing.T) {
 	testenv.Engines(t, func(t *testing.T, opts store.Options) {
-		replicas := startReplicas(t, opts, monthly("org", pricing.Dollar))
+		replicas := startReplicas(t, opts, orgBudget(pricing.Dollar))
 		l, other := replicas[0], replicas[len(replicas)-1]
 		small, large := callBy("dev-01", 0), callBy("dev-02", pricing.Dollar)
 		e, rival := beginOK(t, l, small, 5*cent), beginOK(t, other, large, 50*cent)
@@ -254,7 +254,7 @@ func TestACallCountsInThePeriodInWhichItStarted(t *testing.T) {
 
 func TestWaitersAreServedInOrderWithoutAHerd(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T, db *store.DB) {
-		l := startLedger(t, db, monthly("org", pricing.Dollar), Budget{ID: "each", Limit: pricing.Dollar, Period: Day, Per: PerUser})
+		l := startLedger(t, db, orgBudget(pricing.Dollar), Budget{ID: "each", Limit: pricing.Dollar, Period: Day, Per: PerUser})
 		var mu sync.Mutex
 		var order []int
 		var wg sync.WaitGroup
@@ -285,7 +285,7 @@ func TestWaitersAreServedInOrderWithoutAHerd(t *testing.T) {
 
 func TestWaitingEnds(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T, db *store.DB) {
-		l := startLedger(t, db, monthly("org", pricing.Dollar))
+		l := startLedger(t, db, orgBudget(pricing.Dollar))
 		wait := func(ctx context.Context) <-chan error {
 			result := make(chan error, 1)
 			c := callBy("dev-02", 0)
@@ -311,7 +311,7 @@ func TestWaitingEnds(t *testing.T) {
 		c = callBy("dev-01", 2*pricing.Dollar)
 		e = beginOK(t, l, c, pricing.Dollar)
 		raised := wait(t.Context())
-		noError(t, l.Configure(t.Context(), Settings{Budgets: []Budget{monthly("org", 2*pricing.Dollar)}}))
+		noError(t, l.Configure(t.Context(), Settings{Budgets: []Budget{orgBudget(2 * pricing.Dollar)}}))
 		noError(t, <-raised)
 
 		noError(t, e.Retry(t.Context(), c, 2*pricing.Dollar))
@@ -387,7 +387,7 @@ func TestReplicasShareTheirAlerts(t *testing.T) {
 	opts := store.Options{URL: testenv.Postgres(t).URL}
 	var replicas []*Ledger
 	for range 3 {
-		l := sink.ledger(t, testenv.OpenStore(t, opts), monthly("org", pricing.Dollar))
+		l := sink.ledger(t, testenv.OpenStore(t, opts), orgBudget(pricing.Dollar))
 		noError(t, l.Record(t.Context(), callBy("dev-01", 34*cent)))
 		noError(t, l.Quarantine(t.Context(), "meta", "it answered as Contributor"))
 		replicas = append(replicas, l)

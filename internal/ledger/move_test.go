@@ -12,7 +12,7 @@ import (
 
 func TestTheLedgerGoesOnAfterABackupAndAMove(t *testing.T) {
 	url, live, restored, ctx := testenv.Postgres(t).URL, t.TempDir(), t.TempDir(), t.Context()
-	budget := monthly("org", pricing.Dollar)
+	budget := orgBudget(pricing.Dollar)
 	l := startLedger(t, testenv.OpenStore(t, store.Options{Dir: live}), budget)
 	for range 20 {
 		noError(t, l.Record(ctx, callBy("dev-01", cent)))

@@ -20,7 +20,7 @@ import (
 
 // rideOut checks a ledger through an outage that the two functions begin and end.
 func rideOut(t *testing.T, db *store.DB, begin, end func()) {
-	l, ctx := startLedger(t, db, monthly("org", pricing.Dollar)), t.Context()
+	l, ctx := startLedger(t, db, orgBudget(pricing.Dollar)), t.Context()
 	streaming, refused := callBy("dev-01", 7*cent), callBy("dev-01", cent)
 	streaming.Rule, refused.Rule = strings.Repeat("x", 20_000), strings.Repeat("x", 200_000) // these need new pages
 	e := beginOK(t, l, streaming, pricing.Dollar-1)
@@ -172,7 +172,7 @@ func (link *lossyLink) relay(client net.Conn, target string) {
 }
 
 func TestACommitWhoseAnswerIsLost(t *testing.T) {
-	pg, budget := testenv.Postgres(t), monthly("org", pricing.Dollar)
+	pg, budget := testenv.Postgres(t), orgBudget(pricing.Dollar)
 	link := newLossyLink(t, pg.URL)
 	l := startLedger(t, testenv.OpenStore(t, store.Options{URL: link.url}), budget)
 	other := startLedger(t, testenv.OpenStore(t, store.Options{URL: pg.URL}), budget)
@@ -201,7 +201,7 @@ func TestACommitWhoseAnswerIsLost(t *testing.T) {
 func TestOnlyADeadReplicaIsReaped(t *testing.T) {
 	pg, ctx := testenv.Postgres(t), t.Context()
 	opts := store.Options{URL: pg.URL}
-	replicas := startReplicas(t, opts, monthly("org", pricing.Dollar))
+	replicas := startReplicas(t, opts, orgBudget(pricing.Dollar))
 	live, dead, watcher := replicas[0], replicas[1], replicas[2]
 	var calls []*Call
 	var entries []*Entry

@@ -37,7 +37,7 @@ func TestAMarkHoldsEverywhereAtOnceAndAfterARestart(t *testing.T) {
 		noError(t, there.Vouch(ctx, "user-a", "parent"))
 		wantStanding(t, there, "user-a", "parent", Marked)
 		wantStanding(t, there, "user-b", "parent", Unseen)
-		wantStanding(t, there, "user-", "aparent", Unseen)
+		wantStanding(t, there, "user-ap", "arent", Unseen)
 
 		kill(here)
 		here = startLedger(t, testenv.OpenStore(t, opts))

@@ -24,10 +24,10 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func exec(t testing.TB, db *store.DB, query string, args ...any) {
+func exec(t testing.TB, db *store.DB, query string) {
 	t.Helper()
 	must(t, db.Write(t.Context(), func(tx *store.Tx) error {
-		_, err := tx.ExecContext(t.Context(), query, args...)
+		_, err := tx.ExecContext(t.Context(), query)
 		return err
 	}))
 }
