@@ -2,10 +2,11 @@
 // markers inside a request.
 //
 // Source is recognised by winnowing (Schleimer, Wilkerson and Aiken, 2003).
-// A text is reduced to its letters, every run of 48 letters is hashed, and of
-// every 32 consecutive hashes the least is kept as a fingerprint. Two texts
-// that share 79 letters therefore share a fingerprint, and two that share 143
-// share three, which is a match. An index is the set of a repo's fingerprints.
+// A text is reduced to its letters, every run of 48 letters gets a rank, and of
+// every 32 consecutive runs the least is hashed into a fingerprint. Two texts
+// that share 79 letters therefore share a fingerprint, and two that share 150
+// share a run of them that covers 88, which is a match. An index is the set of
+// a repo's fingerprints.
 //
 // A scan goes through these steps, a file each:
 //

@@ -44,6 +44,13 @@ type stream struct {
 	before, current block
 }
 
+// add extends the current block, and reports whether that completes it.
+func (s *stream) add(p piece, sum uint64) bool {
+	b := &s.current
+	b.pieces, b.size, b.hash = append(b.pieces, p), b.size+p.to-p.from, mix(b.hash, sum)
+	return b.size >= minBlock && (b.size >= maxBlock || p.to-p.from >= longString)
+}
+
 // key identifies all that appendText would read.
 func (s *stream) key() uint64 { return mix(s.before.hash, s.current.hash) }
 
@@ -153,38 +160,40 @@ func (w *walker) walk() bool {
 
 // string files a key or a value, and moves at on to a key.
 func (w *walker) string(at *place, p piece) bool {
-	const keys = 0 // the stream of all keys
-	if p.to-p.from >= 2*guarantee && len(w.long) < maxLong {
-		w.long = append(w.long, p)
-	}
-	next := skip(w.json, p.to+1, isSpace)
-	if next < len(w.json) && w.json[next] == ':' {
-		at.key = hash(w.json[p.from:p.to], 0)
-		return w.add(keys, p)
-	}
-	return w.add(mix(at.parent, at.key)|1, p)
-}
-
-func (w *walker) add(place uint64, p piece) bool {
 	if len(w.streams) == maxStreams && !w.flush() {
 		return false
 	}
+	if p.to-p.from >= 2*guarantee && len(w.long) < maxLong {
+		w.long = append(w.long, p)
+	}
+	first := piece{p.from, min(p.to, p.from+longestPiece)}
+	sum := hash(w.json[first.from:first.to], w.seed)
+
+	var place uint64 // zero for the stream of all keys
+	if next := skip(w.json, p.to+1, isSpace); next < len(w.json) && w.json[next] == ':' {
+		at.key = sum
+	} else {
+		place = mix(at.parent, at.key) | 1
+	}
 	s := w.stream(place)
-	for from := p.from; from < p.to; from += longestPiece {
-		to := min(from+longestPiece, p.to)
-		b := &s.current
-		b.pieces = append(b.pieces, piece{from, to})
-		b.size += to - from
-		// Whether a piece continues a string decides how it is joined.
-		b.hash = mix(b.hash+uint64(from-p.from), hash(w.json[from:to], w.seed))
-		if b.size >= maxBlock || b.size >= minBlock && to-from >= longString {
-			if !w.yield(s) {
-				return false
-			}
-			s.before, s.current = s.current, block{pieces: s.before.pieces[:0]}
+	if first.from < first.to && s.add(first, sum) && !w.next(s) {
+		return false
+	}
+	for from := first.to; from < p.to; from += longestPiece {
+		more := piece{from, min(p.to, from+longestPiece)}
+		// A piece that continues a string is joined differently, so it hashes differently.
+		if s.add(more, ^hash(w.json[more.from:more.to], w.seed)) && !w.next(s) {
+			return false
 		}
 	}
 	return true
+}
+
+// next yields a stream's block and starts another.
+func (w *walker) next(s *stream) bool {
+	ok := w.yield(s)
+	s.before, s.current = s.current, block{pieces: s.before.pieces[:0]}
+	return ok
 }
 
 // stream finds a place's stream or starts one, in the buffers of an earlier one.
