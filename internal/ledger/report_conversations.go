@@ -141,7 +141,7 @@ func (r *Reports) SeenConversations(ctx context.Context, user string, ids []stri
 	if user == "" || len(wanted) == 0 {
 		return seen, nil
 	}
-	note := func(_ int64, p *part, picked []int) error {
+	note := visitor(func(_ int64, p *part, picked []int) error {
 		for _, i := range picked {
 			for _, f := range []field{fieldRoot, fieldSubagent} {
 				if id, ok := wanted[p.columns[f].value(i)]; ok && p.sums[i][sumRefused] < p.sums[i][sumCalls] {
@@ -150,7 +150,7 @@ func (r *Reports) SeenConversations(ctx context.Context, user string, ids []stri
 			}
 		}
 		return nil
-	}
+	})
 	err := r.read(ctx, Filter{User: user}, func(s *scan) error {
 		if err := s.each(ctx, threadFields, note); err != nil {
 			return err
