@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	batchRows  = 4096
+	batchRows  = 1024
 	rollupLock = "roll-ups"
 )
 

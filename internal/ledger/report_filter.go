@@ -172,6 +172,8 @@ func (s *selection) requireRepo(repo string) error {
 	}
 	pattern, err := policy.ParsePattern(repo)
 	switch {
+	case err != nil && !strings.ContainsAny(repo, "/:"):
+		return badQuery("name the repo with its host, like github.com/acme/app, or by a pattern, like github.com/acme/** or **/app")
 	case err != nil:
 		return badQuery("the repo is neither a name nor a pattern: " + err.Error())
 	case strings.Contains(pattern.String(), "*"):

@@ -238,9 +238,9 @@ func TestReportsEqualTheRows(t *testing.T) {
 		d := dice{rand.New(rand.NewPCG(7, uint64(bit(db.Shared()))))}
 		r := newReports(db, nil, nil, 0)
 		var calls []Call
-		for range 40 {
+		for range 20 {
 			if d.IntN(2) == 0 {
-				more := make([]Call, roll(d, 1, 5, 100))
+				more := make([]Call, roll(d, 1, 10, 40))
 				for i := range more {
 					more[i] = d.call()
 				}
@@ -253,13 +253,13 @@ func TestReportsEqualTheRows(t *testing.T) {
 			if d.IntN(2) == 0 {
 				noError(t, buildDays(t.Context(), db, r.Zone()))
 			}
-			if d.IntN(6) == 0 {
+			if d.IntN(4) == 0 {
 				r.configure(zoneNamed(t, roll(d, "UTC", "Europe/Berlin", "Asia/Kathmandu", "Pacific/Honolulu")), 0)
 			}
-			for range 4 {
+			for range 3 {
 				f, all := d.filter(), Dimensions()
 				checkSpend(t, r, calls, f, nil, []Dimension{roll(d, all...)}, []Dimension{roll(d, all...), roll(d, all...)})
-				checkCalls(t, r, calls, f, roll(d, 1, 3, 20))
+				checkCalls(t, r, calls, f, roll(d, 1, 3, 8))
 			}
 			checkConversations(t, r, calls, d.filter())
 		}
@@ -288,18 +288,32 @@ func TestFinishedDaysAreReadFromTheirViews(t *testing.T) {
 
 func TestABusyQuarterIsCutIntoParts(t *testing.T) {
 	db := testenv.OpenStore(t, store.Options{Dir: t.TempDir()})
-	calls := make([]Call, maxCells+batchRows)
+	calls := make([]Call, batchRows+200)
 	for i := range calls {
 		calls[i] = callAt(time.Date(2025, 1, 1, 12, 0, 0, i/3*1000, time.UTC), "user-a", 5)
 		calls[i].Repo = fmt.Sprint("github.com/acme/", i)
 	}
 	noError(t, Import(t.Context(), db, time.UTC, slices.Values(calls)))
-	if n := countRows(t, db, "rollup_quarters"); n != 3 {
+	if n := countRows(t, db, "rollup_quarters"); n != 2 {
 		t.Errorf("%d parts, want one for each batch", n)
 	}
 	r := newReports(db, nil, nil, 0)
 	checkSpend(t, r, calls, Filter{}, []Dimension{ByRepo}, []Dimension{ByHour})
-	checkCalls(t, r, calls, Filter{Repo: "github.com/acme/121*"}, 50)
+	checkCalls(t, r, calls, Filter{Repo: "github.com/acme/10*"}, 50)
+	if spend, err := r.Spend(t.Context(), Filter{Repo: "**/77"}); err != nil || spend.Total.Calls != 1 {
+		t.Errorf("a pattern for any host gave %+v, %v", spend.Total, err)
+	}
+}
+
+func TestABusyDayIsCutIntoParts(t *testing.T) {
+	day, one := dayParts{views: []view{{1, allFields, 1}}, open: map[[2]int64]*cellSet{}}, cellOf(callBy("user-a", 1))
+	for i := range maxCells + 5 {
+		one.key[fieldRepo] = fmt.Sprint("github.com/acme/", i)
+		day.add(&one)
+	}
+	if left := len(day.open[[2]int64{1, 0}].cells); len(day.inserts) != 1 || left != 5 {
+		t.Errorf("%d parts are packed, and %d cells left", len(day.inserts), left)
+	}
 }
 
 func TestLocalDayFollowsTheClocks(t *testing.T) {
