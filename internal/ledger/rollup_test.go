@@ -291,7 +291,7 @@ func TestABusyQuarterIsCutIntoParts(t *testing.T) {
 	calls := make([]Call, batchRows+200)
 	for i := range calls {
 		calls[i] = callAt(time.Date(2025, 1, 1, 12, 0, 0, i/3*1000, time.UTC), "user-a", 5)
-		calls[i].Repo = fmt.Sprint("github.com/acme/", i)
+		calls[i].Repo, calls[i].Conversation = fmt.Sprint("github.com/acme/", i), fmt.Sprintf("%064d", i)
 	}
 	noError(t, Import(t.Context(), db, time.UTC, slices.Values(calls)))
 	if n := countRows(t, db, "rollup_quarters"); n != 2 {
