@@ -14,6 +14,7 @@ import (
 	"example.com/tiergate/config"
 	"example.com/tiergate/internal/ledger"
 	"example.com/tiergate/internal/policy"
+	"example.com/tiergate/internal/rulebook"
 	"example.com/tiergate/internal/store"
 )
 
@@ -35,14 +36,18 @@ func Large(cfg *config.Config, end time.Time) Spec {
 
 // Fill writes the sample to a store on which no gateway is running yet.
 func Fill(ctx context.Context, db *store.DB, spec Spec) error {
-	return ledger.Import(ctx, db, spec.Config.Timezone, calls(spec))
+	rules, err := rulebook.Compile(spec.Config)
+	if err != nil {
+		return err
+	}
+	return ledger.Import(ctx, db, spec.Config.Timezone, calls(spec, rules))
 }
 
 // calls yields the sample in order of time, a day at a time in memory.
-func calls(spec Spec) iter.Seq[ledger.Call] {
+func calls(spec Spec, rules *policy.Policy) iter.Seq[ledger.Call] {
 	zone := spec.Config.Timezone
 	return func(yield func(ledger.Call) bool) {
-		g := generator{Rand: rand.New(rand.NewPCG(1, 2)), policy: policyOf(spec.Config)}
+		g := generator{Rand: rand.New(rand.NewPCG(1, 2)), policy: rules}
 		g.hire(max(spec.Users, 1), max(spec.Repos, 1))
 		year, month, today := spec.End.In(zone).Date()
 		midnight := func(day int) time.Time { return time.Date(year, month, today-spec.Days+day, 0, 0, 0, 0, zone) }
