@@ -1,0 +1,92 @@
+// Package tiergate_test holds the checks that concern the module as a whole.
+package tiergate_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// layers lists the packages from the top down. A package, with those below its
+// folder, may import only from later lines.
+var layers = [][]string{
+	{"cmd/tiergate"},
+	{"internal/demo"},
+	{"gateway"},
+	{"internal/dashboard"},
+	{"internal/admin", "internal/metrics"},
+	{"internal/launch"},
+	{"internal/api"},
+	{"internal/sample"},
+	{"internal/upstream", "internal/rulebook"},
+	{"config"},
+	{"internal/wire"},
+	{"internal/quota"},
+	{"internal/auth", "internal/ledger"},
+	{"internal/policy"},
+	{"internal/guard", "internal/alert"},
+	{"internal/store"},
+	{"pricing", "ratelimit", "cache", "internal/version"},
+	// The simulator judges the rest, so it shares no code with it.
+	{"internal/sim"},
+}
+
+func layerOf(pkg string) (layer int, root string) {
+	for layer, roots := range layers {
+		if at := slices.IndexFunc(roots, func(root string) bool { return strings.HasPrefix(pkg+"/", root+"/") }); at >= 0 {
+			return layer, roots[at]
+		}
+	}
+	return -1, ""
+}
+
+// walk visits the files with the given ending, outside hidden folders and test data.
+func walk(t *testing.T, ending string, visit func(file string)) {
+	t.Helper()
+	err := filepath.WalkDir(".", func(file string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && file != "." && (entry.Name()[0] == '.' || entry.Name() == "testdata" || entry.Name() == "dist"):
+			return filepath.SkipDir
+		case strings.HasSuffix(file, ending):
+			visit(filepath.ToSlash(file))
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestImportsRunDownward(t *testing.T) {
+	walk(t, ".go", func(file string) {
+		if strings.HasSuffix(file, "_test.go") || strings.HasPrefix(file, "internal/testenv/") || strings.HasPrefix(file, "e2e/") {
+			return
+		}
+		from, root := layerOf(path.Dir(file))
+		parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.ImportsOnly)
+		if err != nil || from < 0 {
+			t.Fatalf("%s is in no layer, or cannot be read: %v", file, err)
+		}
+		for _, spec := range parsed.Imports {
+			imported, _ := strconv.Unquote(spec.Path.Value)
+			pkg, ours := strings.CutPrefix(imported, "example.com/tiergate/")
+			to, toRoot := layerOf(pkg)
+			switch {
+			case ours && toRoot != root && to <= from:
+				t.Errorf("%s imports %s, which is not below it", file, pkg)
+			case toRoot == "internal/sim" && from > 1 && root != toRoot:
+				t.Errorf("%s imports the simulator, which only the commands and the demo may", file)
+			case root == "internal/policy" && slices.Contains([]string{"os", "net", "net/http", "io", "database/sql"}, imported):
+				t.Errorf("%s imports %s, but the policy does no I/O", file, imported)
+			}
+		}
+	})
+}
