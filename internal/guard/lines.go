@@ -58,8 +58,8 @@ func (r *reader) split(text []byte) (found cutKind) {
 			found |= kind
 		}
 	}
-	for end := 0; at < len(text); at = end + 1 {
-		end = endOfLine(text, at)
+	for at < len(text) {
+		end := endOfLine(text, at)
 		at += numberLength(text[at:end])
 		if n := prefixLength(text[at:end]); n > 0 {
 			take(at, at+n, cutPrefix)
@@ -68,6 +68,7 @@ func (r *reader) split(text []byte) (found cutKind) {
 		if kind := diffKind(text[at:end]); kind != 0 {
 			take(at, end, kind)
 		}
+		at = end + 1
 	}
 	r.letters = appendLetters(r.letters, text[done:])
 	return found

@@ -110,6 +110,15 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func track(t *testing.T, dir string) {
+	t.Helper()
+	for _, args := range [][]string{{"init", "-q"}, {"add", "-f", "."}} {
+		if out, err := exec.Command("git", append([]string{"-C", dir}, args...)...).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+	}
+}
+
 func TestOnlyTrackedFilesAreRead(t *testing.T) {
 	if _, err := exec.LookPath("git"); err != nil || runtime.GOOS == "windows" {
 		testenv.Missing(t, "git and symbolic links")
@@ -128,11 +137,7 @@ func TestOnlyTrackedFilesAreRead(t *testing.T) {
 	if files, tracked, err := checkout.List(t.Context(), dir); err != nil || tracked || len(files) != 7 {
 		t.Errorf("before git init: %d files, tracked %v, %v", len(files), tracked, err)
 	}
-	for _, args := range [][]string{{"init", "-q"}, {"add", "-f", "."}} {
-		if out, err := exec.Command("git", append([]string{"-C", dir}, args...)...).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
-	}
+	track(t, dir)
 	write(t, dir, map[string]string{".env": source})
 	if err := os.Remove(filepath.Join(dir, "gone.go")); err != nil {
 		t.Fatal(err)
