@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -87,7 +86,7 @@ http {
 	upstream provider { server %[3]s; keepalive 512; keepalive_requests 1000000; }
 	server { listen %[2]s; location / {
 		proxy_pass http://provider; proxy_http_version 1.1; proxy_set_header Connection "";
-		proxy_buffering off; proxy_request_buffering off; proxy_buffer_size 32k; client_body_buffer_size 64k;
+		proxy_buffering off; proxy_request_buffering off; proxy_buffer_size 32k; proxy_buffers 4 32k; client_body_buffer_size 64k;
 	} }
 }`, dir, address, upstream), 0o600))
 	return start(b, "nginx", address, exec.Command("nginx", "-e", "stderr", "-c", file))
@@ -126,7 +125,7 @@ budgets: [{id: org, usd: 900000, period: month}, {id: each-user, per: user, usd:
 		must(b, sample.Fill(b.Context(), db, sample.Spec{Config: cfg, End: time.Now(), Days: 30, Calls: s.rows, Users: 100, Repos: 60}))
 		must(b, db.Close())
 	}
-	cmd := exec.Command(cmp.Or(*program, testenv.Binary(b)), "serve", "--config", file)
+	cmd := exec.Command(binary(b), "serve", "--config", file)
 	cmd.Env = []string{"META_API_KEY=any", "TIERGATE_ADMIN_KEY=" + adminKey}
 	t := start(b, "tiergate", address, cmd)
 	t.keys = nil
@@ -169,4 +168,12 @@ func (t *target) peakMemory(b *testing.B) float64 {
 	bytes, err := testenv.PeakMemory(t.process.Pid)
 	must(b, err)
 	return float64(bytes) / (1 << 20)
+}
+
+func binary(b *testing.B) string {
+	b.Helper()
+	if *program != "" {
+		return *program
+	}
+	return testenv.Binary(b)
 }

@@ -81,7 +81,8 @@ func goSource(b *testing.B, packages ...string) string {
 			if !strings.HasSuffix(file, "_test.go") {
 				text, err := os.ReadFile(file)
 				must(b, err)
-				source.Write(text)
+				_, code, _ := strings.Cut(string(text), "\npackage ") // the licence is the same in all
+				source.WriteString(code)
 			}
 		}
 	}
