@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"example.com/tiergate/internal/policy"
 )
 
@@ -137,7 +135,7 @@ func (c *Claims) descend(v value, path ...string) value {
 
 // readCodex reads Codex's turn metadata. A workspace with no remote is an unknown repo.
 func (c *Claims) readCodex(text []byte) {
-	if !jsontext.Value(text).IsValid(lenient) {
+	if !isValid(text) {
 		c.addRepo(policy.Evidence{})
 		return
 	}

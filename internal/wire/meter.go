@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"example.com/tiergate/pricing"
 )
 
@@ -81,14 +79,14 @@ func (m *Meter) Event(event []byte) Step {
 // whether that is a whole event all the same.
 func (m *Meter) LastEvent(rest []byte) bool {
 	_, data := splitEvent(rest)
-	whole := string(data) == "[DONE]" || jsontext.Value(data).IsValid(lenient)
+	whole := string(data) == "[DONE]" || isValid(data)
 	return whole && m.Event(rest) != FalseEnd
 }
 
 // Whole takes in a reply that was not streamed, and reports whether it is a JSON object.
 func (m *Meter) Whole(body []byte) bool {
 	reply := trimmed(bytes.TrimPrefix(body, byteOrderMark))
-	if reply.kind() != '{' || !jsontext.Value(reply).IsValid(lenient) {
+	if reply.kind() != '{' || !isValid(reply) {
 		return false
 	}
 	m.ended, m.finished = true, true

@@ -1,33 +1,5 @@
 package wire
 
-// A key is a member name that tells something about the object it is in.
-type key uint8
-
-const (
-	otherKey key = iota
-	typeKey
-	roleKey
-	idKey
-	encryptedKey
-	fileKey
-)
-
-func keyOf(name []byte) key {
-	switch string(name) {
-	case "type":
-		return typeKey
-	case "role":
-		return roleKey
-	case "id":
-		return idKey
-	case "encrypted_content", "signature":
-		return encryptedKey
-	case "file_id", "file_ids", "vector_store_ids", "container", "container_id":
-		return fileKey
-	}
-	return otherKey
-}
-
 // traits are what one object of a prompt shows about itself. They only ever
 // accumulate, so a repeated key cannot hide anything.
 type traits struct {
@@ -38,21 +10,21 @@ type traits struct {
 	file, media          bool
 }
 
-// note takes in one member. v is nil for an object or an array.
-func (t *traits) note(k key, v value) {
-	present := v == nil || !v.isNull() && string(v) != `""`
-	switch k {
-	case typeKey:
+func (t *traits) note(name []byte, v value) {
+	present := !v.isNull() && string(v) != `""` && string(v) != "[]"
+	switch string(name) {
+	case "type":
 		t.typed = t.typed || present
 		t.noteType(foldName(v.unquoted()))
-	case roleKey:
+	case "role":
 		t.typed = t.typed || present
 		t.history = t.history || v.is("assistant")
-	case idKey:
-		t.ids = append(t.ids, v)
-	case encryptedKey:
+	case "id":
+		// Readers take the first or the last of a repeated key.
+		t.ids = append(t.ids[:min(len(t.ids), 1)], v)
+	case "encrypted_content", "signature":
 		t.encrypted = t.encrypted || present
-	case fileKey:
+	case "file_id", "file_ids", "vector_store_ids", "container", "container_id":
 		t.file = t.file || present
 	}
 }

@@ -1,14 +1,8 @@
 package wire
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"sync"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -17,18 +11,13 @@ const (
 	maxReferences = 10_000
 )
 
-// JavaScript clients cut strings inside surrogate pairs, so invalid Unicode has
-// to pass. Repeated names matter only at the top level, which checkNames covers.
-var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-
-// A walker makes the one validating pass over a request, and notes its Content on the way.
+// A walker makes the one validating pass over a request, and notes its Content on
+// the way. Repeated names matter only at the top level, which checkNames covers.
 type walker struct {
-	dec     jsontext.Decoder
-	source  bytes.Buffer // the decoder reads a Buffer without copying
+	text    []byte
+	at      int
 	content *Content
 }
-
-var walkers = sync.Pool{New: func() any { return new(walker) }}
 
 // A place tells the walker what the value before it means to the provider.
 type place uint8
@@ -42,70 +31,92 @@ const (
 
 // walk validates the body and finds its top-level fields.
 func (r *Request) walk() error {
-	w := walkers.Get().(*walker)
-	w.source, w.content = *bytes.NewBuffer(r.body), &r.Content
-	w.dec.Reset(&w.source, lenient)
-	defer func() {
-		w.source, w.content = bytes.Buffer{}, nil
-		w.dec.Reset(&w.source)
-		walkers.Put(w)
-	}()
-	err := r.walkFields(w)
-	var syntax *jsontext.SyntacticError
+	w := walker{text: r.body, content: &r.Content}
 	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the body is not valid JSON: it ends too early")
-	case errors.As(err, &syntax):
-		// The library's own message would quote the prompt.
-		return fmt.Errorf("the body is not valid JSON: the fault is at byte %d", syntax.ByteOffset)
-	}
-	return err
-}
-
-func (r *Request) walkFields(w *walker) error {
-	if len(trimmed(r.body)) == 0 {
+	case len(trimmed(r.body)) == 0:
 		return errors.New("the body is empty; send a JSON object")
-	}
-	token, err := w.dec.ReadToken()
-	if err != nil {
-		return err
-	}
-	if token.Kind() != '{' {
+	case !w.accept('{'):
 		return errors.New("the body must be a JSON object")
 	}
 	r.fields = make([]member, 0, 8)
-	for w.dec.PeekKind() != '}' {
+	err := w.list('}', func() (err error) {
 		if len(r.fields) == maxFields {
 			return fmt.Errorf("the body has more than %d top-level keys", maxFields)
 		}
-		name, err := w.dec.ReadValue()
-		if err != nil {
+		field := member{start: skipSpace(w.text, w.at)}
+		if field.name, err = w.name(); err != nil {
 			return err
 		}
-		nameEnd := w.offset()
-		field := member{start: nameEnd - len(name)}
-		field.name = value(r.body[field.start:nameEnd]).unquoted()
 		at := placeOf(field.name, prompt)
 		if string(field.name) == "input" {
 			at = inputList
 		}
-		if _, err := w.value(at, 2); err != nil {
-			return err
-		}
-		field.end = w.offset()
-		field.value = r.body[skipSpace(r.body, skipSpace(r.body, nameEnd)+1):field.end]
+		field.value, err = w.value(at, 2)
+		field.end = w.at
 		r.fields = append(r.fields, field)
-	}
-	if _, err := w.dec.ReadToken(); err != nil {
 		return err
-	}
-	if skipSpace(r.body, w.offset()) != len(r.body) {
+	})
+	if err == nil && skipSpace(w.text, w.at) != len(w.text) {
 		return errors.New("the body is not valid JSON: there is more text after the object")
 	}
-	return nil
+	return err
 }
 
-func (w *walker) offset() int { return int(w.dec.InputOffset()) }
+// isValid reports whether text is one JSON value.
+func isValid(text []byte) bool {
+	const replyDepth = -maxDepth // a reply may wrap what its request nested
+	w := walker{text: text, content: new(Content)}
+	_, err := w.value(inert, replyDepth)
+	return err == nil && skipSpace(text, w.at) == len(text)
+}
+
+// fault gives the place and never the text, which is a prompt.
+func (w *walker) fault() error {
+	if w.at >= len(w.text) {
+		return errors.New("the body is not valid JSON: it ends too early")
+	}
+	return fmt.Errorf("the body is not valid JSON: the fault is at byte %d", w.at)
+}
+
+func (w *walker) accept(c byte) bool {
+	w.at = skipSpace(w.text, w.at)
+	found := w.at < len(w.text) && w.text[w.at] == c
+	if found {
+		w.at++
+	}
+	return found
+}
+
+// list reads entries, separated by commas, up to the closing bracket.
+func (w *walker) list(closing byte, entry func() error) error {
+	if w.accept(closing) {
+		return nil
+	}
+	for {
+		if err := entry(); err != nil {
+			return err
+		}
+		if w.accept(closing) {
+			return nil
+		}
+		if !w.accept(',') {
+			return w.fault()
+		}
+	}
+}
+
+// name reads a member's name and its colon.
+func (w *walker) name() ([]byte, error) {
+	if !w.accept('"') {
+		return nil, w.fault()
+	}
+	start := w.at - 1
+	end, ok := checkString(w.text, start)
+	if w.at = end; !ok || !w.accept(':') {
+		return nil, w.fault()
+	}
+	return value(w.text[start:end]).unquoted(), nil
+}
 
 func placeOf(name []byte, parent place) place {
 	switch string(name) {
@@ -118,72 +129,51 @@ func placeOf(name []byte, parent place) place {
 	return prompt
 }
 
-// value consumes one value, and returns its text unless it is an object or an array.
-func (w *walker) value(at place, depth int) (value, error) {
-	kind := w.dec.PeekKind()
-	if kind != '{' && kind != '[' {
-		text, err := w.dec.ReadValue()
-		if err != nil {
-			return nil, err
+func (w *walker) value(at place, depth int) (v value, err error) {
+	start := skipSpace(w.text, w.at)
+	switch kind := value(w.text[start:]).kind(); {
+	case kind != '{' && kind != '[':
+		var ok bool
+		if w.at, ok = checkScalar(w.text, start); !ok {
+			err = w.fault()
 		}
-		return value(text), nil
-	}
-	if depth > maxDepth {
-		return nil, fmt.Errorf("the body is nested more than %d levels deep", maxDepth)
-	}
-	if _, err := w.dec.ReadToken(); err != nil {
-		return nil, err
-	}
-	walk := w.array
-	if kind == '{' {
-		walk = w.object
-	}
-	if err := walk(at, depth); err != nil {
-		return nil, err
-	}
-	_, err := w.dec.ReadToken()
-	return nil, err
-}
-
-func (w *walker) array(at place, depth int) error {
-	if at == inputList {
-		at = inputItem
-	}
-	for w.dec.PeekKind() != ']' {
-		if _, err := w.value(at, depth+1); err != nil {
+	case depth > maxDepth:
+		err = fmt.Errorf("the body is nested more than %d levels deep", maxDepth)
+	case w.accept('['):
+		if at == inputList {
+			at = inputItem
+		}
+		err = w.list(']', func() error {
+			_, err := w.value(at, depth+1)
 			return err
-		}
+		})
+	case w.accept('{'):
+		err = w.object(at, depth)
 	}
-	return nil
+	return w.text[start:w.at], err
 }
 
 func (w *walker) object(at place, depth int) error {
 	var found traits
-	start, media, mediaBytes := w.offset(), w.content.Media, w.content.mediaBytes
-	for w.dec.PeekKind() != '}' {
-		quoted, err := w.dec.ReadValue()
+	start, media, mediaBytes := w.at, w.content.Media, w.content.mediaBytes
+	err := w.list('}', func() error {
+		name, err := w.name()
 		if err != nil {
 			return err
 		}
-		key, child := otherKey, inert
-		if at != inert {
-			name := foldName(value(quoted).unquoted())
-			key, child = keyOf(name), placeOf(name, at)
+		name = foldName(name)
+		v, err := w.value(placeOf(name, at), depth+1)
+		if at != inert && err == nil {
+			found.note(name, v)
 		}
-		v, err := w.value(child, depth+1)
-		if err != nil {
-			return err
-		}
-		if key != otherKey {
-			found.note(key, v)
-		}
-	}
+		return err
+	})
 	if found.media { // an image and its source are one medium
-		w.content.Media, w.content.mediaBytes = media+1, mediaBytes+w.offset()-start
+		w.content.Media, w.content.mediaBytes = media+1, mediaBytes+w.at-start
 	}
 	w.content.add(&found, at == inputItem || at == inputList)
 	if len(w.content.References)+len(w.content.BareReasoning) > maxReferences {
 		return fmt.Errorf("the request refers to more than %d stored items", maxReferences)
 	}
-	return nil
+	return err
 }
