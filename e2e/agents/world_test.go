@@ -100,7 +100,8 @@ func newWorld(t *testing.T, d driver) *world {
 		}
 	})
 
-	w.checkout(w.open, "git@github.com:Acme/oss-lib.git", openNote)
+	w.write(w.home+"/.ssh/config", "Host work\nHostName github.com\n")
+	w.checkout(w.open, "git@work:Acme/oss-lib.git", openNote)
 	w.checkout(w.private, "https://github.com/acme/billing", privateNote)
 	w.startGateway(root)
 	w.actAs("dev-01")

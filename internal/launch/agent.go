@@ -37,6 +37,9 @@ type Agent struct {
 	file func(Target) ConfigFile
 	// needsModels is set for an agent that offers only the models in its config.
 	needsModels bool
+	// namesRemotes is set for an agent that tells the gateway its remotes as git
+	// has them. The gateway must then be told what their aliases stand for.
+	namesRemotes bool
 }
 
 // An intent is what an agent's own arguments ask for.

@@ -9,7 +9,7 @@ import (
 )
 
 func codex() Agent {
-	return Agent{Name: "codex", read: readCodex, configure: configureCodex, command: codexCommand, file: codexFile}
+	return Agent{Name: "codex", read: readCodex, configure: configureCodex, command: codexCommand, file: codexFile, namesRemotes: true}
 }
 
 func readCodex(args arguments) (intent, error) {

@@ -51,11 +51,15 @@ func NewPlan(ctx context.Context, login Login, r Request) (*Plan, error) {
 	case in.serves:
 		evidence.doubt("as a server, %s may work in any folder", r.Agent.Name)
 	}
+	if !r.Agent.namesRemotes {
+		evidence.Aliases = nil
+	}
 	return &Plan{
 		Target: Target{
 			Login:        login,
 			Model:        cmp.Or(in.model, r.Model, DefaultModel),
 			Repos:        evidence.Repos,
+			Aliases:      evidence.Aliases,
 			Conversation: "run_" + strings.ToLower(rand.Text()),
 			Effort:       r.Effort,
 		},

@@ -22,7 +22,12 @@ type Evidence struct {
 	Repos []string
 	// Doubts says, for a person, what could not be named. It quotes no URL.
 	Doubts []string
+	// Aliases holds the Repos that a remote spells with an ssh alias for a host.
+	Aliases []Alias
 }
+
+// An Alias pairs a repo's name, as git's config has it, with its real one.
+type Alias struct{ Written, Repo string }
 
 // Remotes returns the repos of the checkout that holds dir: see [Inspect].
 func Remotes(ctx context.Context, dir string) ([]string, error) {

@@ -10,6 +10,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,6 +57,9 @@ func (s *survey) reposAt(ctx context.Context, root, url string) ([]string, error
 	if _, err := netip.ParseAddr(host); err == nil {
 		// Rules name hosts, so an address must not hide the name from them.
 		return []string{repo, resolved}, nil
+	}
+	if pair := (Alias{repo, resolved}); repo != resolved && !slices.Contains(s.found.Aliases, pair) {
+		s.found.Aliases = append(s.found.Aliases, pair)
 	}
 	return []string{resolved}, nil
 }

@@ -10,6 +10,7 @@ import (
 const (
 	labelPrefix        = "x-tiergate-"
 	repoHeader         = "X-Tiergate-Repo"
+	aliasHeader        = "X-Tiergate-Alias"
 	conversationHeader = "X-Tiergate-Conversation"
 	effortHeader       = "X-Tiergate-Effort"
 )
@@ -21,8 +22,9 @@ type Target struct {
 	Model string
 	// Models are others to offer, for an agent that cannot list them itself.
 	Models []string
-	// Repos, Conversation and Effort are sent as headers unless empty.
+	// The rest are sent as headers unless empty.
 	Repos        []string
+	Aliases      []Alias
 	Conversation string
 	Effort       string
 }
@@ -41,15 +43,27 @@ type label struct {
 func (t Target) repoLabel() string {
 	repos := make([]string, len(t.Repos))
 	for i, repo := range t.Repos {
-		repos[i] = (&url.URL{Path: repo}).EscapedPath() // agents refuse a header that is not ASCII
+		repos[i] = escape(repo)
 	}
 	return strings.Join(repos, ",")
 }
+
+func (t Target) aliasLabel() string {
+	pairs := make([]string, len(t.Aliases))
+	for i, alias := range t.Aliases {
+		pairs[i] = escape(alias.Written) + "=" + escape(alias.Repo)
+	}
+	return strings.Join(pairs, ",")
+}
+
+// escape is needed because agents refuse a header that is not ASCII.
+func escape(repo string) string { return (&url.URL{Path: repo}).EscapedPath() }
 
 // labels returns all the headers, those with no value too.
 func (t Target) labels() []label {
 	return []label{
 		{repoHeader, "TIERGATE_REPO", t.repoLabel()},
+		{aliasHeader, "TIERGATE_ALIAS", t.aliasLabel()},
 		{conversationHeader, "TIERGATE_CONVERSATION", t.Conversation},
 		{effortHeader, "TIERGATE_EFFORT", t.Effort},
 	}

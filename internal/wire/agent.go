@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
@@ -49,12 +50,13 @@ func ReadClaims(header http.Header, r *Request) Claims {
 			c.addRepo(policy.Claim(remote))
 		}
 	}
+	aliases := readAliases(header)
 	for _, text := range header[codexMetadata] {
-		c.readCodex([]byte(text))
+		c.readCodex([]byte(text), aliases)
 	}
 	own := idsIn(header, ownIDHeaders...)
 	if r != nil {
-		c.readBody(r)
+		c.readBody(r, aliases)
 		if len(own) == 0 && r.Format == Responses && r.CacheKey != "" {
 			own = []string{conversationID(r.CacheKey)} // all that some agents send
 		}
@@ -134,7 +136,7 @@ func (c *Claims) descend(v value, path ...string) value {
 }
 
 // readCodex reads Codex's turn metadata. A workspace with no remote is an unknown repo.
-func (c *Claims) readCodex(text []byte) {
+func (c *Claims) readCodex(text []byte, aliases map[string]string) {
 	if !isValid(text) {
 		c.addRepo(policy.Evidence{})
 		return
@@ -144,8 +146,32 @@ func (c *Claims) readCodex(text []byte) {
 		c.addRepo(policy.Evidence{})
 	}
 	for workspace := range workspaces.members() {
-		c.addRemotes(workspace.value.get("associated_remote_urls"), value.text)
+		c.addRemotes(workspace.value.get("associated_remote_urls"), func(remote value) string {
+			return cmp.Or(aliases[policy.Claim(remote.text()).Repo], remote.text())
+		})
 	}
+}
+
+// readAliases reads X-Tiergate-Alias, whose WRITTEN=REAL pairs say which host an
+// ssh alias in Codex's metadata stands for. A pair can change the host and never
+// the path, and one that is ignored leaves the alias to be judged as it is written.
+func readAliases(header http.Header) map[string]string {
+	var aliases map[string]string
+	for _, list := range header["X-Tiergate-Alias"] {
+		for pair := range strings.SplitSeq(list, ",") {
+			left, right, _ := strings.Cut(pair, "=")
+			written, repo := policy.Claim(left).Repo, policy.Claim(right).Repo
+			_, writtenPath, _ := strings.Cut(written, "/")
+			if _, path, _ := strings.Cut(repo, "/"); path == "" || path != writtenPath || len(aliases) >= maxRepos {
+				continue
+			}
+			if aliases == nil {
+				aliases = map[string]string{}
+			}
+			aliases[written] = repo
+		}
+	}
+	return aliases
 }
 
 func (c *Claims) addRemotes(list value, read func(value) string) {
@@ -159,14 +185,14 @@ func (c *Claims) addRemotes(list value, read func(value) string) {
 	}
 }
 
-func (c *Claims) readBody(r *Request) {
+func (c *Claims) readBody(r *Request, aliases map[string]string) {
 	for m := range r.field("client_metadata").members() {
 		switch {
 		case !strings.EqualFold(string(m.name), codexMetadata):
 		case m.value.kind() == '"':
-			c.readCodex(m.value.unquoted())
+			c.readCodex(m.value.unquoted(), aliases)
 		default:
-			c.readCodex(m.value)
+			c.readCodex(m.value, aliases)
 		}
 	}
 	safeguards := r.field("safeguards")
