@@ -60,7 +60,8 @@ func (a *attempt) relayStream(ctx context.Context, reply *http.Response) {
 
 	s.unflushed = true // the headers
 	var err error
-	for s.flush(); err == nil && !s.gone; s.flush() {
+	for err == nil && !s.gone { // the last write is flushed with the reply's closing chunk
+		s.flush()
 		<-s.turn
 		began := time.Now()
 		err = events.Fill()
@@ -84,11 +85,19 @@ func startStream(w http.ResponseWriter) {
 // pass relays the whole events that have arrived.
 func (s *stream) pass(ctx context.Context, events *wire.EventReader, last bool) {
 	a, ended := s.attempt, s.meter.Ended()
+	run := 0 // the bytes of the ordinary events in a row, which go out in one write
 	for event := events.Next(); event != nil; event = events.Next() {
-		if s.meter.Event(event) != wire.FalseEnd {
+		step := s.meter.Event(event)
+		if step == wire.Continues && !s.meter.Ended() {
+			run += len(event)
+			continue
+		}
+		s.forward(events.Passed(run + len(event))[:run])
+		if run = 0; step != wire.FalseEnd {
 			s.relay(event)
 		}
 	}
+	s.forward(events.Passed(run))
 	if rest := events.Rest(); last && len(rest) > 0 && s.meter.LastEvent(rest) {
 		if s.relay(rest); !s.meter.Ended() {
 			s.write([]byte("\n\n")) // keeps the error that follows out of this event
@@ -106,13 +115,21 @@ func (s *stream) pass(ctx context.Context, events *wire.EventReader, last bool) 
 	}
 }
 
+// relay forwards an event, unless it belongs to the end of a call that is not yet settled.
 func (s *stream) relay(event []byte) {
-	s.attempt.call.recording.add(event)
-	if s.meter.Ended() && !s.attempt.call.settled {
-		s.held = append(s.held, event...)
+	if !s.meter.Ended() || s.attempt.call.settled {
+		s.forward(event)
 		return
 	}
-	s.write(event)
+	s.attempt.call.recording.add(event)
+	s.held = append(s.held, event...)
+}
+
+func (s *stream) forward(events []byte) {
+	if len(events) > 0 {
+		s.attempt.call.recording.add(events)
+		s.write(events)
+	}
 }
 
 // release settles a reply that has ended, and only then shows the client its end.

@@ -28,6 +28,7 @@ type Meter struct {
 	reported    bool
 	searches    int64
 	outputBytes int64
+	mould       mould
 }
 
 // NewMeter returns a meter for one reply.
@@ -47,6 +48,10 @@ const (
 
 // Event takes in one raw event.
 func (m *Meter) Event(event []byte) Step {
+	if text, ok := m.mould.fits(event); ok {
+		m.outputBytes += int64(len(text))
+		return Continues
+	}
 	name, data := splitEvent(event)
 	done := string(data) == "[DONE]"
 	if m.format != Chat && (len(name) == 0 || string(name) == "message") {
@@ -64,6 +69,7 @@ func (m *Meter) Event(event []byte) Step {
 		return FalseEnd
 	case m.format == Chat:
 		m.readChat(data)
+		m.mould.take(event)
 	case m.format == Responses:
 		m.responsesEvent(name, data)
 	default:

@@ -119,6 +119,16 @@ func TestACutStreamIsEstimatedFromWhatWasSeen(t *testing.T) {
 	}
 }
 
+func TestChunksThatLookAlikeHideNothing(t *testing.T) {
+	chunk := func(text, model string) string {
+		return `data: {"choices":[{"delta":{"content":"` + text + `"}}],"model":"` + model + "\"}\n\n"
+	}
+	meter, _ := meterStream(wire.Chat, []byte(chunk("1234", "m")+chunk(`12\"4567`, "m")+chunk("1234", "n")+chunk("1234", "n")), 64)
+	if usage, _ := meter.Usage(pricing.Usage{}); usage.Output != 5 || !slices.Equal(meter.Models, []string{"m", "n"}) {
+		t.Errorf("%d output tokens from %q, want 5 from m and n", usage.Output, meter.Models)
+	}
+}
+
 func TestDoneBeforeTheEndIsNoEnd(t *testing.T) {
 	if step := wire.NewMeter(wire.Responses).Event([]byte("data: [DONE]\n\n")); step != wire.FalseEnd {
 		t.Errorf("step %v, want FalseEnd", step)

@@ -13,7 +13,7 @@ const MaxReply = 64 << 20
 // KeepAlive is an SSE comment, which clients ignore.
 const KeepAlive = ": keep-alive\n\n"
 
-const eventBufferSize = 8 << 10
+const eventBufferSize = 16 << 10
 
 var eventBuffers = sync.Pool{New: func() any { return new([eventBufferSize]byte) }}
 
@@ -81,6 +81,9 @@ func (r *EventReader) Next() []byte {
 		}
 	}
 }
+
+// Passed returns, as one slice, the last n bytes of the events that Next has returned since Fill.
+func (r *EventReader) Passed(n int) []byte { return r.buf[r.start-n : r.start] }
 
 // Rest returns the bytes after the last whole event.
 func (r *EventReader) Rest() []byte { return r.buf[r.start:r.end] }
