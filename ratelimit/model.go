@@ -143,6 +143,7 @@ func (l *Limiter) endModelCall(t *Ticket, used usage) *window {
 		diff.finished = used.tokens
 	}
 	l.correct(&m.window, now, t.charge, diff)
+	m.provider.tokens.own(t.charge.tick, diff.tokens)
 	if t.paced {
 		rate := l.rate(m, now)
 		if now >= m.pausedUntil { // else the pace has been set afresh

@@ -9,8 +9,9 @@ const (
 
 	// Outside use is taken as steady for outsideHold after a report. Then it
 	// fades until the minute is over, which lets a call through to ask again.
-	outsideHold = 10 * time.Second
+	outsideHold = 20 * time.Second
 
+	// enoughEvidence is how many reports it takes to show that debits are early.
 	enoughEvidence = 8
 )
 
@@ -42,6 +43,7 @@ type report struct {
 	limit     int64 // zero if it has named none
 	limitAt   time.Duration
 	outside   int64 // use that the window does not know of
+	hidden    int64 // how much more of it there may be
 	outsideOf int64 // the limit that outside is a part of
 	usedAt    time.Duration
 }
@@ -55,12 +57,15 @@ func (r *report) allowance(at time.Duration, configured int64) (limit, free int6
 		limit = min(limit, r.limit)
 	}
 	if outside := r.outsideAt(at); outside > 0 {
-		free = max(r.outsideOf-outside, 0)
+		free = max(r.outsideOf-outside-min(r.hidden, outside/2), 0)
 	}
 	return limit, free
 }
 
 func (r *report) outsideAt(at time.Duration) int64 {
+	if r.outside == 0 {
+		return 0
+	}
 	left := float64(r.usedAt+time.Minute-at) / float64(time.Minute-outsideHold)
 	return int64(float64(r.outside) * min(max(left, 0), 1))
 }
@@ -75,7 +80,17 @@ func (r *report) note(now time.Duration, limit, remaining, configured, ours int6
 		of = configured
 	}
 	if remaining >= 0 && of < unlimited {
-		r.outside, r.outsideOf, r.usedAt = max(of-min(remaining, of)-ours, 0), of, now
+		r.outside, r.hidden = max(of-min(remaining, of)-ours, 0), 0
+		r.outsideOf, r.usedAt = of, now
+	}
+}
+
+// own takes back what a call used beyond its estimate. A report made while it
+// ran may have counted that already, and it then passed for outside use.
+func (r *report) own(started, excess int64) {
+	if excess > 0 && started <= tickOf(r.usedAt) {
+		excess = min(excess, r.outside)
+		r.outside, r.hidden = r.outside-excess, r.hidden+excess
 	}
 }
 
@@ -115,8 +130,7 @@ func (t *Ticket) heard(now time.Duration, h Headroom) provider {
 	p.tokens.note(now, h.Limit.TPM, h.Remaining.TPM, m.configured.TPM, max(ours.TPM, then.TPM))
 	if h.Remaining.TPM >= 0 && !p.debitsEarly() {
 		// If calls under way are not debited yet, they hide as much outside use.
-		hidden := max(ours.TPM, then.TPM) - t.charge.used.finished
-		p.tokens.outside += min(hidden, p.tokens.outside/2)
+		p.tokens.hidden = max(ours.TPM, then.TPM) - t.charge.used.finished
 	}
 	if h.Limit.TPM > 0 && h.Remaining.TPM >= 0 {
 		p.weigh(h.Limit.TPM-h.Remaining.TPM, t.charge.used)

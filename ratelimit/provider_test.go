@@ -33,8 +33,8 @@ func TestOutsideUseFadesOrIsWithdrawn(t *testing.T) {
 	virtual(t, ratelimit.Limits{RPM: 100}, func(t *testing.T, l *ratelimit.Limiter) {
 		mustStart(t, l, 1).Observe(requests(100, 0))
 		probe := join(l, ratelimit.Request{MaxWait: 45 * time.Second})
-		if waited := probe.started(t); waited < 10*time.Second || waited > 11*time.Second {
-			t.Errorf("the next call waited %v, want just over 10 s", waited)
+		if waited := probe.started(t); waited < 20*time.Second || waited > 21*time.Second {
+			t.Errorf("the next call waited %v, want just over 20 s", waited)
 		}
 		mustRefuse(t, l, 1, ratelimit.Busy)
 		probe.ticket.Observe(requests(100, 98))
@@ -59,6 +59,17 @@ func TestOwnCallsAreNotTakenForOutsideUse(t *testing.T) {
 		equal(t, "outside, after a slow reply", l.Status()[0].Outside.RPM, 0)
 		second.Observe(requests(100, 0))
 		equal(t, "outside, by an outdated report", l.Status()[0].Outside.RPM, 0)
+	})
+}
+
+func TestAnUnderestimateIsNotCountedTwice(t *testing.T) {
+	virtual(t, ratelimit.Limits{TPM: 1000}, func(t *testing.T, l *ratelimit.Limiter) {
+		ticket := mustStart(t, l, 10)
+		ticket.Observe(tokens(1000, 400))
+		mustRefuse(t, l, 401, ratelimit.Busy)
+		ticket.Settle(600)
+		mustRefuse(t, l, 401, ratelimit.Busy)
+		mustStart(t, l, 400)
 	})
 }
 

@@ -1,7 +1,6 @@
 package ratelimit
 
 import (
-	"cmp"
 	"container/heap"
 	"math"
 	"slices"
@@ -170,7 +169,7 @@ func (q *queue) walk(rate Limits, visit func(w *waiter, light bool) bool) {
 	var heavyWaits bool
 	for id, f := range q.flows {
 		if len(f.waiters) > 0 {
-			t := turn{flow: *f, heavy: f.heavy(rate)}
+			t := &turn{flow: *f, heavy: f.heavy(rate)}
 			lanes[id.lane()], heavyWaits = append(lanes[id.lane()], t), heavyWaits || t.heavy
 		}
 	}
@@ -184,7 +183,7 @@ func (q *queue) walk(rate Limits, visit func(w *waiter, light bool) bool) {
 		if len(*interactive) == 0 || bothWait && credit >= min(cost(batch), batchDeposit) {
 			lane = batch
 		}
-		f := &(*lane)[0]
+		f := (*lane)[0]
 		hasCredit := lane == interactive && f.served < q.level[interactiveLane]-refundSlack
 		if visit(f.waiters[0], hasCredit && !f.heavy && heavyWaits) {
 			f.served += cost(lane)
@@ -199,7 +198,7 @@ func (q *queue) walk(rate Limits, visit func(w *waiter, light bool) bool) {
 }
 
 // turns is a heap of flows, with the one whose turn it is on top.
-type turns []turn
+type turns []*turn
 
 type turn struct {
 	flow
@@ -211,8 +210,8 @@ func (t *turns) Swap(i, j int) { (*t)[i], (*t)[j] = (*t)[j], (*t)[i] }
 func (t *turns) Push(any)      { panic("ratelimit: turns only shrink") }
 
 func (t *turns) Less(i, j int) bool {
-	a, b := &(*t)[i], &(*t)[j]
-	return cmp.Or(cmp.Compare(a.served, b.served), cmp.Compare(a.waiters[0].arrival, b.waiters[0].arrival)) < 0
+	a, b := (*t)[i], (*t)[j]
+	return a.served < b.served || a.served == b.served && a.waiters[0].arrival < b.waiters[0].arrival
 }
 
 func (t *turns) Pop() any {
