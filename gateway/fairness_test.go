@@ -209,6 +209,9 @@ func TestOverloadUsesTheLimitWithoutPassingIt(t *testing.T) {
 		{name: "TPM binds, flat out", model: standard, size: largestCall, flatOut: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
+			if (test.early || test.flatOut) && !*fullStudy {
+				t.Skip("only with -study; package ratelimit has a cheaper test of this load")
+			}
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
 				c := newCrowd(t, test.model, test.early)

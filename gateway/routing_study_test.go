@@ -15,7 +15,7 @@ import (
 	"example.com/tiergate/internal/sim"
 )
 
-var fullStudy = flag.Bool("study", false, "run the routing study at full size, and print the table of docs/limits.md")
+var fullStudy = flag.Bool("study", false, "run all the measurements of docs/limits.md, and the routing study at full size")
 
 // A workload is seeded: every route is given the same conversations.
 type workload struct {

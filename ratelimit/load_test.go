@@ -295,10 +295,17 @@ func TestAnotherClientOfTheTeamIsLeftItsPart(t *testing.T) {
 						tr.locked(func() { tr.provider.debits = append(tr.provider.debits, d) })
 					}
 				})
+				// The opening burst is answered before the other client has used
+				// anything, so it takes some 429s in the second minute to find it.
+				time.Sleep(2 * time.Minute)
+				tr.locked(func() {
+					t.Logf("the provider refused %d in the second minute", tr.rejected)
+					tr.attempts, tr.rejected = 0, 0
+				})
 				tr.agents.Wait()
 				t.Logf("used %.1f%% of the rest; the provider refused %d of %d", 100*tr.use()/0.6, tr.rejected, tr.attempts)
-				if tr.use()/0.6 < 0.85 || tr.rejected*20 >= tr.attempts {
-					t.Error("want at least 85% used and under 5% refused")
+				if tr.use()/0.6 < 0.85 || tr.rejected*50 >= tr.attempts {
+					t.Error("want at least 85% used and under 2% refused")
 				}
 			})
 		})
