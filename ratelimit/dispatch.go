@@ -6,11 +6,11 @@ import "time"
 func (l *Limiter) enqueue(m *model, req Request, deadline time.Duration) *waiter {
 	l.arrivals++
 	w := &waiter{Request: req, model: m, arrival: l.arrivals, deadline: deadline, queued: true, done: make(chan struct{})}
-	m.queue.push(w)
+	now := l.now()
+	m.queue.push(w, l.rate(m, now))
 	l.waiting = l.waiting.plus(1, w.Bytes)
 	l.holders[w.User] = l.holders[w.User].plus(1, w.Bytes)
 
-	now := l.now()
 	l.review(m, now)
 	l.enforceBounds(w, now)
 	if m.wakeup != nil {

@@ -15,8 +15,9 @@ const (
 	batchDeposit = 0.05
 
 	// idleCredit is the most that a user can save up by asking for less than
-	// others get. A user with more than this waiting is heavy.
+	// others get. A user with more than this waiting, in heavyCalls or more, is heavy.
 	idleCredit = 0.15
+	heavyCalls = 4
 	// refundSlack keeps the refund of an estimate from making a user light.
 	refundSlack = 0.02
 )
@@ -72,10 +73,11 @@ type flow struct {
 	waiters []*waiter
 }
 
+// heavy reports whether f has a long backlog, which a few large calls are not.
 func (f *flow) heavy(rate Limits) bool {
 	var backlog float64
-	for _, w := range f.waiters {
-		if backlog += costOf(oneCall(w.Tokens), rate); backlog > idleCredit {
+	for i, w := range f.waiters {
+		if backlog += costOf(oneCall(w.Tokens), rate); backlog > idleCredit && i+1 >= heavyCalls {
 			return true
 		}
 	}
@@ -104,9 +106,12 @@ func (q *queue) flow(id flowID) *flow {
 	return f
 }
 
-func (q *queue) push(w *waiter) {
-	f := q.flow(flowID{w.User, w.Batch})
-	f.waiters = append(f.waiters, w)
+func (q *queue) push(w *waiter, rate Limits) {
+	id := flowID{w.User, w.Batch}
+	f := q.flow(id)
+	if f.waiters = append(f.waiters, w); f.heavy(rate) {
+		f.served = max(f.served, q.level[id.lane()]) // credit is for those who ask for little
+	}
 	q.load = q.plus(1, w.Bytes)
 	if w.Batch {
 		q.batchWaiting++
