@@ -44,7 +44,9 @@ type ExposureRow struct {
 // Exposure says which repos reached a training tier.
 type Exposure struct {
 	Rows []ExposureRow `json:"rows"`
-	// NotOpen lists the repos of Rows that are not open today; "" is the unknown repo.
+	// Bypassed is the imported work, in repos that are not open today, that did not go through the gateway.
+	Bypassed []BypassRow `json:"bypassed"`
+	// NotOpen lists the repos of Rows and Bypassed that are not open today; "" is the unknown repo.
 	NotOpen []string `json:"not_open"`
 }
 
