@@ -82,25 +82,18 @@ func (c *call) awaitTurn(ctx context.Context, p *plan, candidates []candidate) (
 }
 
 func (c *call) awaitBudgets(ctx context.Context, p *plan) *wire.Error {
-	if c.endpoint.countOnly || len(c.gen.cfg.Budgets) == 0 {
+	if c.endpoint.countOnly {
 		return nil
 	}
-	waiting, cancel := context.WithDeadline(ctx, p.deadline)
-	defer cancel()
-	err := c.g.ledger.Await(waiting, &c.row)
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return errHeld()
-	}
-	return c.budgetError(ctx, err)
-}
-
-func errHeld() *wire.Error {
-	return errBusy("What is left of a budget is held by calls that are still running. Try again when they have finished.", 5*time.Second)
+	return c.budgetError(ctx, c.g.ledger.Await(ctx, &c.row, p.left()))
 }
 
 func (c *call) budgetError(ctx context.Context, err error) *wire.Error {
 	if err == nil {
 		return nil
+	}
+	if errors.Is(err, ledger.ErrHeld) {
+		return errBusy("What is left of a budget is held by calls that are still running. Try again when they have finished.", 5*time.Second)
 	}
 	if spent, ok := errors.AsType[*ledger.Exhausted](err); ok {
 		return errBudget(spent, c.gen.cfg.Timezone)

@@ -39,13 +39,10 @@ func (a *attempt) record(ctx context.Context) (bool, *wire.Error) {
 		return true, nil
 	}
 	c.row = before
-	switch {
-	case !errors.Is(err, ledger.ErrHeld):
-		return false, c.budgetError(ctx, err)
-	case a.plan.left() == 0:
-		return false, errHeld()
+	if errors.Is(err, ledger.ErrHeld) && a.plan.left() > 0 {
+		return false, nil
 	}
-	return false, nil
+	return false, c.budgetError(ctx, err)
 }
 
 func (c *call) bookModel(permit policy.Permit) {

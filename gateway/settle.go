@@ -74,10 +74,11 @@ func (c *call) finish() {
 		c.row.Status, c.row.Outcome = http.StatusInternalServerError, ledger.Abandoned
 		c.settle(nil)
 	}
-	row, level := &c.row, slog.LevelInfo
+	row := &c.row
 	overhead := time.Since(row.StartedAt) - row.Waited - c.atProvider
 	c.g.metrics.Call(row, metrics.Timing{FirstByte: c.firstByte, Overhead: overhead})
-	attrs := append(make([]slog.Attr, 0, 20),
+	line := slog.NewRecord(time.Now(), slog.LevelInfo, "call", 0) // Logger would look up its caller each time
+	line.AddAttrs(
 		slog.String("id", row.ID), slog.String("user", row.User), slog.String("repo", row.Repo), slog.String("agent", row.Agent),
 		slog.String("model", row.Model), slog.String("tier", string(row.Tier)), slog.String("reason", string(row.Reason)),
 		slog.Int("status", row.Status), slog.String("outcome", string(row.Outcome)), slog.Int("attempts", row.Attempts),
@@ -85,15 +86,19 @@ func (c *call) finish() {
 		slog.String("cost_usd", row.Cost.String()),
 		slog.Int64("waited_ms", row.Waited.Milliseconds()), slog.Int64("duration_ms", row.Duration.Milliseconds()))
 	if row.ErrorCode != "" {
-		attrs = append(attrs, slog.String("error_code", row.ErrorCode))
+		line.AddAttrs(slog.String("error_code", row.ErrorCode))
 	}
 	if c.upstreamErr != nil {
-		level, attrs = slog.LevelWarn, append(attrs, slog.String("upstream_error", c.upstreamErr.Error()))
+		line.Level = slog.LevelWarn
+		line.AddAttrs(slog.String("upstream_error", c.upstreamErr.Error()))
 	}
 	if c.settleErr != nil {
-		level, attrs = slog.LevelError, append(attrs, slog.String("store_error", c.settleErr.Error()))
+		line.Level = slog.LevelError
+		line.AddAttrs(slog.String("store_error", c.settleErr.Error()))
 	}
-	c.g.log.LogAttrs(c.r.Context(), level, "call", attrs...)
+	if handler, ctx := c.g.log.Handler(), c.r.Context(); handler.Enabled(ctx, line.Level) {
+		_ = handler.Handle(ctx, line) // there is nowhere to report a log that fails
+	}
 }
 
 // upstreamFailed notes a failed attempt for the log and the metrics. status is zero where the connection failed.

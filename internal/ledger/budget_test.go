@@ -31,7 +31,7 @@ func orgBudget(limit pricing.Money) Budget {
 // admitCall starts a call as the gateway does.
 func admitCall(ctx context.Context, l *Ledger, c *Call, hold pricing.Money) (*Entry, error) {
 	for {
-		if err := l.Await(ctx, c); err != nil {
+		if err := l.Await(ctx, c, 24*time.Hour); err != nil {
 			return nil, err
 		}
 		if e, err := l.Begin(ctx, c, hold); !errors.Is(err, ErrHeld) {
@@ -111,7 +111,7 @@ func TestHoldsAreSeenAndFreedAcrossReplicas(t *testing.T) {
 		noError(t, beginOK(t, there, free, 0).Settle(free, nil))
 
 		waited := make(chan error)
-		go func() { waited <- there.Await(t.Context(), second) }()
+		go func() { waited <- there.Await(t.Context(), second, 24*time.Hour) }()
 		waitUntil(t, "the call waits", there.budgets.anyWaiting)
 		noError(t, e.Settle(first, nil))
 		noError(t, <-waited)
@@ -127,7 +127,7 @@ func TestRetryReplacesItsHold(t *testing.T) {
 		small, large := callBy("dev-01", 0), callBy("dev-02", pricing.Dollar)
 		e, rival := beginOK(t, l, small, 5*cent), beginOK(t, other, large, 50*cent)
 		noError(t, e.Retry(t.Context(), small, 70*cent))
-		noError(t, l.Await(t.Context(), small))
+		noError(t, l.Await(t.Context(), small, 24*time.Hour))
 		noError(t, rival.Retry(t.Context(), large, pricing.Dollar))
 		if err := e.Retry(t.Context(), small, 70*cent); !errors.Is(err, ErrHeld) {
 			t.Errorf("Retry = %v, want ErrHeld", err)
@@ -187,7 +187,7 @@ func TestRefusalNamesTheBudgetThatResetsLast(t *testing.T) {
 		l := startLedger(t, db, Budget{ID: "day", Limit: cent, Period: Day}, Budget{ID: "week", Limit: cent, Period: Week},
 			Budget{ID: "warn", Limit: cent, Period: Month, WarnOnly: true})
 		noError(t, l.Record(t.Context(), callBy("dev-01", cent)))
-		spent, _ := errors.AsType[*Exhausted](l.Await(t.Context(), callBy("dev-01", 0)))
+		spent, _ := errors.AsType[*Exhausted](l.Await(t.Context(), callBy("dev-01", 0), 24*time.Hour))
 		if spent == nil || spent.Budget != "week" || spent.ResetsAt.Format(time.RFC3339) != "2000-01-03T00:00:00Z" {
 			t.Fatalf("Await = %v", spent)
 		}
@@ -239,7 +239,7 @@ func TestACallCountsInThePeriodInWhichItStarted(t *testing.T) {
 		noError(t, l.Record(t.Context(), callBy("dev-01", 10*cent)))
 		for range 2 { // and the same after a restart
 			wantAccounts(t, l, "day  0.1 0")
-			if _, ok := errors.AsType[*Exhausted](l.Await(t.Context(), late)); !ok {
+			if _, ok := errors.AsType[*Exhausted](l.Await(t.Context(), late, 24*time.Hour)); !ok {
 				t.Error("a call of yesterday could pass yesterday's budget")
 			}
 			noError(t, l.Close())
@@ -262,7 +262,7 @@ func TestWaitersAreServedInOrderWithoutAHerd(t *testing.T) {
 			c := callBy("dev-01", 0)
 			wg.Go(func() {
 				// No loop: a waiter that was woken in vain fails the test.
-				err := l.Await(t.Context(), c)
+				err := l.Await(t.Context(), c, 24*time.Hour)
 				e, beginErr := l.Begin(t.Context(), c, pricing.Dollar)
 				if err = errors.Join(err, beginErr); err != nil {
 					t.Errorf("call %d: %v", i, err)
@@ -289,7 +289,7 @@ func TestWaitingEnds(t *testing.T) {
 		wait := func(ctx context.Context) <-chan error {
 			result := make(chan error, 1)
 			c := callBy("dev-02", 0)
-			go func() { result <- l.Await(ctx, c) }()
+			go func() { result <- l.Await(ctx, c, 24*time.Hour) }()
 			time.Sleep(time.Second)
 			if len(result) > 0 {
 				t.Fatalf("Await did not wait: %v", <-result)

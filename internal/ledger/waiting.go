@@ -28,19 +28,26 @@ type waiter struct {
 }
 
 // Await returns nil when the budgets seem to have room for c, so that Begin is
-// worth trying. It waits while only holds are in the way, and returns
-// *Exhausted once the money is spent, or the error of ctx. It does no I/O.
+// worth trying. It waits while only holds are in the way, and returns ErrHeld if
+// they still are after patience, *Exhausted once the money is spent, or the
+// error of ctx. It does no I/O.
 //
 // Calls are let through oldest first, and only as many as are likely to fit.
-func (l *Ledger) Await(ctx context.Context, c *Call) error {
+func (l *Ledger) Await(ctx context.Context, c *Call, patience time.Duration) error {
+	var timeout <-chan time.Time
 	for {
 		w, id, err := l.budgets.join(c, l.Healthy())
 		if w == nil {
 			return err
 		}
+		if timeout == nil {
+			timeout = time.After(patience)
+		}
 		select {
 		case <-w.woken:
 			continue
+		case <-timeout:
+			err = ErrHeld
 		case <-ctx.Done():
 			err = ctx.Err()
 		case <-l.writer.stopped:

@@ -61,7 +61,7 @@ func BenchmarkBeginAndSettle(b *testing.B) {
 
 func oneCall(b *testing.B, l *Ledger, user string, stored bool) error {
 	c := callBy(user, cent)
-	if err := l.Await(b.Context(), c); err != nil {
+	if err := l.Await(b.Context(), c, 24*time.Hour); err != nil {
 		return err
 	}
 	e, err := l.Begin(b.Context(), c, 68*cent)
