@@ -3,7 +3,9 @@ package gateway_test
 import (
 	"errors"
 	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -62,6 +64,27 @@ func TestAFailedConnectionIsRetriedWithinBounds(t *testing.T) {
 			t.Errorf("%+v", row)
 		}
 	})
+}
+
+func TestARetiredHTTP2ConnectionCostsNoCall(t *testing.T) {
+	r := newRig(t, rules, sim.Options{NoLimits: true})
+	var served atomic.Int64
+	provider := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if served.Add(1)%20 == 0 {
+			w.Header().Set("Connection", "close") // a GOAWAY, as load balancers send
+		}
+		r.sim.ServeHTTP(w, req)
+	}))
+	provider.EnableHTTP2 = true
+	provider.StartTLS()
+	defer provider.Close()
+	r.provider = provider.Client().Transport
+	r.reload(rules + `upstreams: [{id: meta, base_url: "` + provider.URL + `/v1"}]`)
+	r.ask(standard) // the calls that follow share its connection
+	for range 8 {
+		equal(t, "results", atOnce(16, func() reply { return r.ask(standard) }), "map[200:16]")
+	}
+	equal(t, "requests sent", r.sent(), 129)
 }
 
 func TestARedirectIsNotFollowed(t *testing.T) {

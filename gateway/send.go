@@ -40,7 +40,7 @@ func (a *attempt) run(ctx context.Context) (again bool, failure *wire.Error) {
 
 	c.g.breakers.trying(model)
 	request := c.outbound(a.permit)
-	request.Done = c.body.retain()
+	request.Retain = c.body.retain
 	reply, err := c.gen.upstreams.Send(sending, a.permit, request)
 	c.atProvider += time.Since(began)
 	c.row.Outcome = ledger.UpstreamError

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -23,8 +24,8 @@ type Request struct {
 	Prompt   *wire.Request
 	Effort   policy.Effort
 	CacheKey string
-	// Done is called once when Prompt's bytes are no longer needed, which may be after Send returns.
-	Done func()
+	// Retain keeps Prompt's bytes valid until its result is called, which may be after Send returns.
+	Retain func() (release func())
 }
 
 // An Error is an attempt that got no reply.
@@ -40,12 +41,21 @@ func (e *Error) Unwrap() error { return e.Err }
 // Send makes one attempt, and never follows a redirect. The reply's body is
 // decompressed. Every error is an *Error.
 func (s *Set) Send(ctx context.Context, permit policy.Permit, req Request) (*http.Response, error) {
-	out, body, err := s.outbound(ctx, permit, req)
+	out, err := s.outbound(ctx, permit, req)
 	if err != nil {
-		if req.Prompt != nil {
-			req.Done()
-		}
 		return nil, &Error{Err: err}
+	}
+	var body *requestBody
+	if req.Prompt != nil {
+		// The transport asks for the body again only where it knows that the provider did
+		// not take the request, as when an HTTP/2 server retires its connection.
+		out.GetBody = func() (io.ReadCloser, error) {
+			body = &requestBody{pieces: s.Body(permit, req), done: req.Retain()}
+			return body, nil
+		}
+		out.Body, _ = out.GetBody()
+		out.ContentLength = body.size()
+		out.Header.Set("Content-Type", "application/json")
 	}
 	reply, err := s.transport.RoundTrip(out)
 	if err != nil {
@@ -66,17 +76,17 @@ func (s *Set) Body(permit policy.Permit, req Request) [][]byte {
 	})
 }
 
-func (s *Set) outbound(ctx context.Context, permit policy.Permit, req Request) (*http.Request, *requestBody, error) {
+func (s *Set) outbound(ctx context.Context, permit policy.Permit, req Request) (*http.Request, error) {
 	if permit.Model() == nil || req.Prompt != nil && !permit.AllowsPrompt() {
-		return nil, nil, errors.New("the request has no permit")
+		return nil, errors.New("the request has no permit")
 	}
 	id := permit.Model().Upstream
 	if err := s.Check(id); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	out, err := http.NewRequestWithContext(ctx, req.Method, s.accounts[id].BaseURL+req.Path, nil)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	out.URL.RawQuery = allowedQuery(req.Query)
 	out.Header = AllowedHeader(req.Header)
@@ -86,13 +96,7 @@ func (s *Set) outbound(ctx context.Context, permit policy.Permit, req Request) (
 	out.Header["Authorization"] = s.accounts[id].authorization
 	out.Header["User-Agent"] = s.userAgent
 	out.Header.Set("Accept-Encoding", "identity")
-	if req.Prompt == nil {
-		return out, nil, nil
-	}
-	body := &requestBody{pieces: s.Body(permit, req), done: req.Done}
-	out.Header.Set("Content-Type", "application/json")
-	out.Body, out.ContentLength = body, body.size()
-	return out, body, nil
+	return out, nil
 }
 
 var traceparent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
