@@ -31,8 +31,9 @@ type call struct {
 	taint     policy.Reason // why the call is not open, whatever its repo
 	decision  policy.Decision
 	decidedAt time.Time
-	// vetted says that the call is open and the guard has found nothing, so what it stores may go to Contributor.
-	vetted bool
+	// vetted says that the call is open and the guard has found nothing, so what it stores may go to
+	// Contributor. suspect says that the guard has, in a call that it does not stop.
+	vetted, suspect bool
 
 	forecast  forecast
 	keyTicket *ratelimit.Ticket
@@ -40,7 +41,7 @@ type call struct {
 	recording *recording    // nil unless the reply may be cached
 	settled   bool
 
-	upstreamErr, settleErr error // for the log line
+	upstreamErr, storeErr error // for the log line
 
 	firstByte  time.Duration // from the start to the provider's headers
 	atProvider time.Duration // spent waiting for the provider
@@ -98,10 +99,8 @@ func (g *Gateway) callHandler(e endpoint, path func(*call, context.Context) *wir
 
 // fail books the call as ended by the error, and then tells the client.
 func (c *call) fail(err *wire.Error) {
-	if c.row.Reason == "" { // it failed before any decision, but is still booked to its repo
-		c.claims = wire.ReadClaims(c.r.Header, c.prompt)
-		c.bookDecision(c.gen.policy.Decide(c.query()))
-		c.row.Reason = policy.InvalidRequest
+	if c.row.Reason == "" {
+		c.decideFailed()
 	}
 	c.row.Status, c.row.ErrorCode = err.Status, err.Code
 	if err.Status == statusClientLeft {

@@ -41,6 +41,19 @@ func (c *call) decide(ctx context.Context) *wire.Error {
 	return nil
 }
 
+// decideFailed books a call that failed before any decision to its repo. Its
+// conversation holds the same code as if it had been sent, so it is marked too.
+func (c *call) decideFailed() {
+	c.claims = wire.ReadClaims(c.r.Header, c.prompt)
+	d := c.gen.policy.Decide(c.query())
+	c.bookDecision(d)
+	c.row.Reason = policy.InvalidRequest
+	known := c.prompt != nil || len(c.claims.Repos) > 0 || d.Repo != "" // else the evidence may be in the unread body
+	if ids := c.claims.IDs; known && d.Class != policy.Open && len(ids) > 0 {
+		c.storeErr = c.g.ledger.Mark(context.WithoutCancel(c.r.Context()), c.row.User, ids[:min(len(ids), maxConversationIDs)])
+	}
+}
+
 func (c *call) query() policy.Query {
 	q := c.g.queryFor(c.caller, c.claims)
 	q.Taint, q.CountOnly, q.At = c.taint, c.endpoint.countOnly, c.row.StartedAt
@@ -76,7 +89,7 @@ func (c *call) guardTaint() policy.Reason {
 	if reason != policy.GuardUnavailable && c.gen.cfg.Guard.Mode == "report" {
 		reason = ""
 	}
-	c.vetted = reason == ""
+	c.vetted, c.suspect = reason == "", reason != ""
 	if !trains {
 		return ""
 	}

@@ -9,10 +9,11 @@ import (
 	"example.com/tiergate/internal/wire"
 )
 
+const maxConversationIDs = 32
+
 // identify gathers what the call says about its repo and conversation, and
 // traces the stored state that it refers to.
 func (c *call) identify(ctx context.Context) *wire.Error {
-	const maxConversationIDs = 32
 	c.claims = wire.ReadClaims(c.r.Header, c.prompt)
 	if len(c.claims.IDs) > maxConversationIDs {
 		return errInvalid("the request names too many conversations; send one id in each header")
@@ -86,7 +87,7 @@ func (c *call) noteConversation(ctx context.Context) error {
 		return nil // an outage says nothing of the content, which is scanned when it is sent again
 	case c.decision.Class != policy.Open:
 		return c.g.ledger.Mark(ctx, c.row.User, c.claims.IDs)
-	case !c.prompt.History && !c.endpoint.countOnly:
+	case !c.prompt.History && !c.endpoint.countOnly && !c.suspect && c.decision.Refusal == "":
 		return c.g.ledger.Vouch(ctx, c.row.User, c.claims.Conversation)
 	}
 	return nil

@@ -79,8 +79,8 @@ func (c *call) replyKey(permit policy.Permit) string {
 func (c *call) replay(ctx context.Context, permit policy.Permit, entry []byte) *wire.Error {
 	c.bookModel(permit)
 	c.row.Status, c.row.Outcome = http.StatusOK, ledger.CacheHit
-	if c.settle(nil); c.settleErr != nil {
-		return c.g.storeError(ctx, c.settleErr)
+	if c.settle(nil); c.storeErr != nil {
+		return c.g.storeError(ctx, c.storeErr)
 	}
 	c.w.Header().Set("X-Tiergate-Cache", "hit")
 	c.explain(entry[0] == cachedPlain)

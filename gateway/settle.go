@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -59,13 +60,15 @@ func (c *call) settle(made *ledger.Stored) {
 	c.settled = true
 	c.releaseBody()
 	c.row.Duration = time.Since(c.row.StartedAt)
+	var err error
 	if c.entry == nil {
 		c.keyTicket.Cancel()
-		c.settleErr = c.g.ledger.Record(context.WithoutCancel(c.r.Context()), &c.row)
+		err = c.g.ledger.Record(context.WithoutCancel(c.r.Context()), &c.row)
 	} else {
 		c.keyTicket.Settle(c.row.Usage.Input + c.row.Usage.Output)
-		c.settleErr = c.entry.Settle(&c.row, made) // if the store is down, the ledger keeps trying
+		err = c.entry.Settle(&c.row, made) // if the store is down, the ledger keeps trying
 	}
+	c.storeErr = cmp.Or(err, c.storeErr)
 }
 
 // finish runs last for every call, also after a panic, and writes its one log line.
@@ -92,9 +95,9 @@ func (c *call) finish() {
 		line.Level = slog.LevelWarn
 		line.AddAttrs(slog.String("upstream_error", c.upstreamErr.Error()))
 	}
-	if c.settleErr != nil {
+	if c.storeErr != nil {
 		line.Level = slog.LevelError
-		line.AddAttrs(slog.String("store_error", c.settleErr.Error()))
+		line.AddAttrs(slog.String("store_error", c.storeErr.Error()))
 	}
 	if handler, ctx := c.g.log.Handler(), c.r.Context(); handler.Enabled(ctx, line.Level) {
 		_ = handler.Handle(ctx, line) // there is nowhere to report a log that fails

@@ -35,6 +35,23 @@ func TestAConversationThatWasNotOpenStaysOffContributor(t *testing.T) {
 	})
 }
 
+func TestACallThatFailsEarlyStillMarksItsConversation(t *testing.T) {
+	bubble(t, rules, func(t *testing.T, r *rig) {
+		for id, body := range map[string]string{
+			"broken":     `{"model":`,
+			"effort":     responses.body("auto", "hello", `"reasoning":{"effort":"extreme"}`),
+			"background": responses.body("auto", "hello", `"background":true`),
+			"reference":  responses.body("auto", "hello", `"previous_response_id":"resp_unknown"`),
+		} {
+			r.post(responses, body, repoHeader, privateRepo, conversationHeader, id)
+			r.expect(r.ask("auto", repoHeader, openRepo, conversationHeader, id), onStandard+"conversation_marked")
+			r.post(responses, body, repoHeader, openRepo, conversationHeader, "open")
+		}
+		r.expect(r.ask("auto", repoHeader, openRepo, conversationHeader, "open"), onContributor)
+		equal(t, "requests sent", r.sent(), 5)
+	})
+}
+
 func TestAMarkLastsThirtyDaysFromItsLastUse(t *testing.T) {
 	bubble(t, rules, func(t *testing.T, r *rig) {
 		r.ask("auto", conversationHeader, "c")
@@ -65,7 +82,7 @@ func withInput(items string) string {
 
 func TestEncryptedReasoningNeedsAConversationSeenFromItsStart(t *testing.T) {
 	const unknown = onStandard + "unknown_origin"
-	bubble(t, rules, func(t *testing.T, r *rig) {
+	bubble(t, rules+"guard: {markers: [ACME CONFIDENTIAL]}", func(t *testing.T, r *rig) {
 		first := r.post(responses, responses.body("auto", "hello", `"store":false`, `"include":["reasoning.encrypted_content"]`),
 			repoHeader, openRepo, "X-Session-Id", "seen", conversationHeader, "run")
 		next := withInput(`{"type":"reasoning","summary":[],"encrypted_content":"` + find(t, first.body, `"encrypted_content":"([^"]+)"`) + `"}`)
@@ -75,8 +92,17 @@ func TestEncryptedReasoningNeedsAConversationSeenFromItsStart(t *testing.T) {
 		r.expect(r.post(responses, next, repoHeader, openRepo), unknown)
 		r.expect(r.post(responses, next, repoHeader, openRepo, "X-Session-Id", "resumed", conversationHeader, "run"), unknown)
 
-		r.post(responses, withInput(`{"role":"assistant","content":"earlier"}`), repoHeader, openRepo, "X-Session-Id", "joined late")
-		r.expect(r.post(responses, next, repoHeader, openRepo, "X-Session-Id", "joined late"), unknown)
+		for id, opening := range map[string]string{
+			"joined late": withInput(`{"role":"assistant","content":"earlier"}`),
+			"refused":     responses.body("no-such-model", "hello"),
+			"suspect":     responses.body(standard, "ACME CONFIDENTIAL"),
+		} {
+			r.post(responses, opening, repoHeader, openRepo, "X-Session-Id", id)
+			r.expect(r.post(responses, next, repoHeader, openRepo, "X-Session-Id", id), unknown)
+		}
+		r.post(responses, responses.body("auto", "hello", `"prompt_cache_key":"app"`), repoHeader, openRepo)
+		shared := strings.Replace(next, "{", `{"prompt_cache_key":"app",`, 1)
+		r.expect(r.post(responses, shared, repoHeader, openRepo, conversationHeader, "never seen"), unknown)
 	})
 }
 

@@ -55,14 +55,16 @@ func ReadClaims(header http.Header, r *Request) Claims {
 		c.readCodex([]byte(text), aliases)
 	}
 	own := idsIn(header, ownIDHeaders...)
+	var cacheKey []string
 	if r != nil {
 		c.readBody(r, aliases)
 		if len(own) == 0 && r.Format == Responses && r.CacheKey != "" {
-			own = []string{conversationID(r.CacheKey)} // all that some agents send
+			// It is all that some agents send. Other clients reuse one, so it comes last.
+			cacheKey = []string{conversationID(r.CacheKey)}
 		}
 	}
 	ancestors, run := idsIn(header, ancestorIDHeaders...), idsIn(header, "X-Tiergate-Conversation")
-	c.IDs = slices.Concat(own, ancestors, run)
+	c.IDs = slices.Concat(own, ancestors, run, cacheKey)
 	if len(c.IDs) == 0 {
 		return c
 	}
@@ -186,7 +188,11 @@ func (c *Claims) addRemotes(list value, read func(value) string) {
 }
 
 func (c *Claims) readBody(r *Request, aliases map[string]string) {
-	for m := range r.field("client_metadata").members() {
+	metadata := r.field("client_metadata")
+	if metadata.kind() != '{' && !metadata.isNull() {
+		c.addRepo(policy.Evidence{})
+	}
+	for m := range metadata.members() {
 		switch {
 		case !strings.EqualFold(string(m.name), codexMetadata):
 		case m.value.kind() == '"':

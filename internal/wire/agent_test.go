@@ -37,6 +37,7 @@ func TestRepoClaims(t *testing.T) {
 		{header("X-Codex-Turn-Metadata", `{"workspaces":"/w"}`), "", []string{""}},
 		{nil, `,"client_metadata":{"x-codex-turn-metadata":` + strconv.Quote(turn) + `}`, []string{"h.io/a/b", "h.io/c/d"}},
 		{nil, claude(`[{"host":"h.io","remote":"a/b"},{"host":"h.io","remote":"h.io/c/d"},{"remote":"git@h.io:e/f"}]`), []string{"h.io/a/b", "h.io/c/d", "h.io/e/f"}},
+		{nil, `,"client_metadata":"junk"`, []string{""}},
 		{nil, claude(`[]`), []string{""}},
 		{nil, claude(`"none"`), []string{""}},
 		{nil, `,"safeguards":[{"type":"other"}]`, nil},
