@@ -2,9 +2,11 @@ package gateway_test
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/tiergate/internal/api"
 	"example.com/tiergate/internal/sim"
@@ -113,6 +115,30 @@ func TestSignsOfTrainingQuarantineTheUpstream(t *testing.T) {
 		contains(t, r.log.String(), `level=ERROR msg="the provider may be training`)
 		equal(t, "repos exposed", strings.Join(get[api.Exposure](r, "/audit/exposure").NotOpen, ","), privateRepo)
 	})
+}
+
+func TestALateSignOfASubscriptionKeyIsStillSeen(t *testing.T) {
+	const end = "event: response.completed\ndata: {\"response\":{},\"type\":\"response.completed\"}\n\n"
+	for pause, wantTier := range map[time.Duration]string{time.Second: "contributor", 3 * time.Second: "standard"} {
+		bubble(t, rules, func(t *testing.T, r *rig) {
+			r.provider = sim.Transport(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Type", "text/event-stream")
+				_, _ = io.WriteString(w, end)
+				w.(http.Flusher).Flush()
+				time.Sleep(pause)
+				_, _ = io.WriteString(w, "data: {\"type\":\"response.subscription_usage\"}\n\n")
+			}))
+			response, err := r.start(t.Context(), http.MethodPost, string(responses), responses.body(standard, "hello", `"stream":true`))
+			r.must(err)
+			_, err = io.ReadFull(response.Body, make([]byte, len(end)))
+			r.must(err)
+			response.Body.Close() // as Codex does
+			time.Sleep(5 * time.Second)
+			equal(t, "tier", r.row(response.Header).Tier, wantTier)
+			contains(t, get[api.Upstreams](r, "/upstreams").Upstreams[0].Reason, response.Header.Get("X-Tiergate-Call"))
+			r.expect(r.ask(standard), "403 upstream_quarantined")
+		})
+	}
 }
 
 func TestEffortIsMappedForEveryModelAndFormat(t *testing.T) {

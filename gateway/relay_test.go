@@ -174,7 +174,7 @@ func TestAStreamLeftOpenAfterItsEndStillEnds(t *testing.T) {
 		contains(t, got.body, "response.completed")
 		row := r.row(got.header)
 		equal(t, "row", row.Outcome+" "+row.UsageSource, "completed provider")
-		equal(t, "milliseconds until it was settled", row.DurationMS, 250)
+		equal(t, "milliseconds until it was settled", row.DurationMS, 2000)
 	})
 }
 

@@ -22,18 +22,22 @@ type attempt struct {
 	// watchdog ends the attempt when the provider has been silent for too long.
 	watchdog *time.Timer
 	cancel   context.CancelFunc
-	alarmed  bool // the upstream has been quarantined on this attempt's evidence
+	// outliveClient stops a hang-up from cancelling the attempt.
+	outliveClient func() bool
+	alarmed       bool // the upstream has been quarantined on this attempt's evidence
 }
 
 // run sends the attempt and relays its reply. It asks to go again only where
 // the provider cannot have done the work.
 func (a *attempt) run(ctx context.Context) (again bool, failure *wire.Error) {
 	c, model := a.call, a.permit.Model().ID
-	sending, cancel := context.WithCancel(ctx)
+	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	a.outliveClient = context.AfterFunc(ctx, cancel)
 	a.watchdog, a.cancel = time.AfterFunc(c.gen.cfg.UpstreamTimeout, cancel), cancel
 	began := time.Now()
 	defer func() {
 		a.watchdog.Stop()
+		a.outliveClient()
 		cancel()
 		a.ticket.Settle(c.row.Usage.Input + c.row.Usage.Output)
 	}()

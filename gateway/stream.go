@@ -12,9 +12,11 @@ import (
 )
 
 const (
-	// endGrace is how long the end of a reply is held for what may follow it. The
-	// sign of a subscription key comes last of all, and changes how the call is booked.
-	endGrace = 250 * time.Millisecond
+	// The end of a reply is held for what may follow it: the sign of a subscription
+	// key comes last of all, and changes how the call is booked. The wait is
+	// endGrace after the format's last marker, and markerGrace while that is due.
+	endGrace    = 250 * time.Millisecond
+	markerGrace = 2 * time.Second
 	// lingerFor is how long a provider may keep a finished stream open.
 	lingerFor       = 5 * time.Second
 	lastWriteWithin = time.Minute
@@ -60,7 +62,7 @@ func (a *attempt) relayStream(ctx context.Context, reply *http.Response) {
 
 	s.unflushed = true // the headers
 	var err error
-	for err == nil && !s.gone { // the last write is flushed with the reply's closing chunk
+	for err == nil && (!s.gone || s.meter.Ended()) { // the last write is flushed with the reply's closing chunk
 		s.flush()
 		<-s.turn
 		began := time.Now()
@@ -84,7 +86,7 @@ func startStream(w http.ResponseWriter) {
 
 // pass relays the whole events that have arrived.
 func (s *stream) pass(ctx context.Context, events *wire.EventReader, last bool) {
-	a, ended := s.attempt, s.meter.Ended()
+	a, ended, due := s.attempt, s.meter.Ended(), s.meter.MarkerDue()
 	run := 0 // the bytes of the ordinary events in a row, which go out in one write
 	for event := events.Next(); event != nil; event = events.Next() {
 		step := s.meter.Event(event)
@@ -107,9 +109,15 @@ func (s *stream) pass(ctx context.Context, events *wire.EventReader, last bool) 
 	switch {
 	case !s.meter.Ended():
 		a.watchdog.Reset(a.call.gen.cfg.UpstreamTimeout)
-	case !ended:
-		s.timer.Reset(endGrace)
+	case last:
+	case !ended || due != s.meter.MarkerDue():
+		grace := endGrace
+		if s.meter.MarkerDue() {
+			grace = markerGrace
+		}
+		s.timer.Reset(grace)
 		a.watchdog.Reset(lingerFor)
+		a.outliveClient() // some clients leave at the end, and what follows it must still be seen
 	case len(s.held) > maxHeld:
 		s.release(ctx)
 	}

@@ -15,7 +15,7 @@ type Meter struct {
 	Subscription bool
 	// Failed is set when the provider ends the reply with an error of its own.
 	Failed bool
-	// Incomplete is set by a response that the provider says it cut short.
+	// Incomplete is set by a reply that the provider says it cut short, or never says it finished.
 	Incomplete bool
 	// Response and Items are the ids by which a stored response can be referred to.
 	Response string
@@ -23,6 +23,7 @@ type Meter struct {
 
 	format      Format
 	ended       bool
+	done        bool // [DONE] has followed the end
 	finished    bool // the model has stopped, so usage is final
 	usage       pricing.Usage
 	reported    bool
@@ -64,9 +65,11 @@ func (m *Meter) Event(event []byte) Step {
 	case string(name) == "error":
 		m.ended, m.Failed = true, true
 	case done && m.format == Chat:
-		m.ended, m.finished = true, true
+		m.ended, m.finished, m.Incomplete = true, true, !m.finished
 	case done && !m.ended:
 		return FalseEnd
+	case done:
+		m.done = true
 	case m.format == Chat:
 		m.readChat(data)
 		m.mould.take(event)
@@ -109,6 +112,9 @@ func (m *Meter) Whole(body []byte) bool {
 
 // Ended reports whether the provider has ended the reply, well or badly.
 func (m *Meter) Ended() bool { return m.ended }
+
+// MarkerDue reports whether a Responses stream has ended well but not yet sent [DONE].
+func (m *Meter) MarkerDue() bool { return m.format == Responses && m.ended && !m.Failed && !m.done }
 
 // Usage returns the provider's figures. If it gave none, they are made up of the
 // guess for the input and the output seen so far, and reported is false.

@@ -159,12 +159,15 @@ func (m *Meter) readMessagesUsage(usage value) {
 	u := &m.usage
 	fresh := u.Input - u.Cached
 	n, hasInput := usage.get("input_tokens").count()
-	if hasInput {
-		written, _ := usage.get("cache_creation_input_tokens").count()
-		fresh = n + written
-	}
-	if n, ok := usage.get("cache_read_input_tokens").count(); ok {
-		u.Cached = n
+	written, _ := usage.get("cache_creation_input_tokens").count()
+	cached, hasCached := usage.get("cache_read_input_tokens").count()
+	if n+written+cached > 0 { // zeros alone are a placeholder
+		if hasInput {
+			fresh = n + written
+		}
+		if hasCached {
+			u.Cached = cached
+		}
 	}
 	u.Input = fresh + u.Cached
 	if n, ok := usage.get("output_tokens").count(); ok {

@@ -129,6 +129,25 @@ func TestChunksThatLookAlikeHideNothing(t *testing.T) {
 	}
 }
 
+func TestClosingZerosDoNotEraseTheOpeningInput(t *testing.T) {
+	meter, _ := meterStream(wire.Messages, []byte(`data: {"message":{"usage":{"input_tokens":70,"cache_read_input_tokens":30}},"type":"message_start"}
+
+data: {"type":"message_delta","usage":{"input_tokens":0,"cache_read_input_tokens":0,"output_tokens":5}}
+
+`), 64)
+	if usage, reported := meter.Usage(pricing.Usage{}); !reported || usage != (pricing.Usage{Input: 100, Cached: 30, Output: 5}) {
+		t.Errorf("usage %+v, reported %v", usage, reported)
+	}
+}
+
+func TestAChatStreamWithoutAFinishReasonIsIncomplete(t *testing.T) {
+	for stream, want := range map[string]bool{streams[wire.Chat]: false, strings.Replace(streams[wire.Chat], `"stop"`, "null", 1): true} {
+		if meter, _ := meterStream(wire.Chat, []byte(stream), 64); meter.Incomplete != want {
+			t.Errorf("incomplete: %v, want %v", meter.Incomplete, want)
+		}
+	}
+}
+
 func TestDoneBeforeTheEndIsNoEnd(t *testing.T) {
 	if step := wire.NewMeter(wire.Responses).Event([]byte("data: [DONE]\n\n")); step != wire.FalseEnd {
 		t.Errorf("step %v, want FalseEnd", step)
