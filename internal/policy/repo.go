@@ -13,7 +13,7 @@ const maxRepoLength = 512
 
 var (
 	hostSyntax    = regexp.MustCompile(`^[a-z0-9_]([a-z0-9._-]*[a-z0-9_])?$`)
-	segmentSyntax = regexp.MustCompile(`^[\pL\pN._~+@ -]+$`)
+	segmentSyntax = regexp.MustCompile(`^[\pL\pN._~+ -]+$`)
 	portSyntax    = regexp.MustCompile(`^\d{1,5}(/|$)`)
 	remoteSchemes = []string{"https", "http", "ssh", "git", "git+ssh", "ssh+git", "git+https"}
 )
@@ -32,7 +32,7 @@ func ParseRepo(remote string) (string, error) {
 	if len(segments) == 0 {
 		return "", errors.New("it has no path after the host; write it like github.com/acme/app")
 	}
-	for _, segment := range segments {
+	for _, segment := range segments { // an @ here is the end of a password that held a slash
 		if !segmentSyntax.MatchString(segment) {
 			return "", errors.New("its path has a character that no repository name has")
 		}
@@ -81,6 +81,10 @@ func splitRemote(remote string) (host string, segments []string, err error) {
 	}
 	if host == "" || host == "." || host == "~" {
 		return "", nil, errors.New("it is a local path, not a remote")
+	}
+	switch host { // the hosts' own other names
+	case "ssh.github.com", "www.github.com", "altssh.gitlab.com", "www.gitlab.com", "altssh.bitbucket.org", "www.bitbucket.org":
+		_, host, _ = strings.Cut(host, ".")
 	}
 	if segments, err = splitPath(path); err != nil {
 		return "", nil, err

@@ -15,6 +15,8 @@ var spellings = map[string]string{
 	"ssh://git@github.com:22/acme/app.git":           "github.com/acme/app",
 	"git@github.com:acme/app.git":                    "github.com/acme/app",
 	"git@github.com:/acme/app":                       "github.com/acme/app",
+	"ssh://git@ssh.github.com:443/acme/app.git":      "github.com/acme/app",
+	"https://www.github.com/acme/app":                "github.com/acme/app",
 	"github.com:acme/app":                            "github.com/acme/app",
 	" git://github.com./acme//app/.git ":             "github.com/acme/app",
 	"https://github.com/acme/%41pp":                  "github.com/acme/app",
@@ -36,6 +38,7 @@ func TestUnreadableRemotesAreRefusedWithoutBeingQuoted(t *testing.T) {
 		"", "unknown", "github.com", "github.com/", "/srv/git/app", "../app", "./app", "~/app", `C:\src\app`, "C:/src/app",
 		"file:///srv/app", "github.com/acme/oss-x/../vault", "github.com/acme/oss-x/%2e%2e/vault", "github.com/acme/*",
 		"https://user:s3cr3t/x@github.com/acme/app", "https://github.com/acme/app?token=s3cr3t", "github.com/acme/a\x00b",
+		"https://bot:12/s3cr3t@github.com/acme/app", "bot:x/s3cr3t@github.com/acme/app",
 		"github.com/acme/" + strings.Repeat("a", 600), "github.com/acme/\xff",
 	} {
 		got, err := policy.ParseRepo(remote)
