@@ -131,6 +131,17 @@ func TestAReplyWithoutUsageIsEstimated(t *testing.T) {
 	})
 }
 
+func TestAnEstimateCountsTheStoredHistory(t *testing.T) {
+	bubble(t, rules, func(t *testing.T, r *rig) {
+		r.sim.Enqueue(sim.Reply{Usage: &sim.Usage{Input: 500_000, Output: 100}}, sim.Reply{Drop: true})
+		id := find(t, r.post(responses, responses.body(standard, "hello")).body, `"id":"(resp_[^"]+)"`)
+		row := r.row(r.post(responses, responses.body(standard, "go on", `"previous_response_id":"`+id+`"`)).header)
+		if row.UsageSource != "estimated" || row.InputTokens < 500_100 || row.InputTokens > 500_200 || row.CachedTokens != 500_000 {
+			t.Errorf("%+v", row)
+		}
+	})
+}
+
 func TestTokenCountsAreFreeAndGoToStandard(t *testing.T) {
 	bubble(t, rules, func(t *testing.T, r *rig) {
 		for path, body := range map[format]string{

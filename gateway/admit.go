@@ -59,10 +59,18 @@ func (c *call) admitKey(ctx context.Context) *wire.Error {
 	}
 	var err error
 	c.keyTicket, err = c.g.limiter.AcquireKey(ctx, c.row.KeyID, ratelimit.Limits{RPM: grant.RPM, TPM: grant.TPM}, c.tokens())
-	if err != nil {
-		return limitError(err, "this key")
+	switch {
+	case err == nil:
+		return nil
+	case tooLarge(err) && c.forecast.shrink():
+		return c.admitKey(ctx)
 	}
-	return nil
+	return limitError(err, "this key")
+}
+
+func tooLarge(err error) bool {
+	refusal, ok := errors.AsType[*ratelimit.Refusal](err)
+	return ok && refusal.Cause == ratelimit.TooLarge
 }
 
 // awaitTurn waits first for the budgets and then for a model, so that a call
@@ -143,6 +151,9 @@ func (c *call) acquire(ctx context.Context, next *candidate, patience time.Durat
 		Model: next.permit.Model().ID, User: c.row.User, Batch: c.caller.Grant().Priority == auth.Batch,
 		Tokens: c.tokens(), Bytes: int64(len(c.prompt.Body())), MaxWait: patience,
 	})
+	if tooLarge(err) && c.forecast.shrink() {
+		return c.acquire(ctx, next, patience)
+	}
 	if refusal, ok := errors.AsType[*ratelimit.Refusal](err); ok {
 		if next.wait = refusal.RetryAfter; refusal.Cause == ratelimit.TooLarge {
 			next.wait = time.Hour

@@ -38,12 +38,26 @@ func TestLimitsHoldAgainstCallsAtOnce(t *testing.T) {
 		})
 		body := chat.body(standard, strings.Repeat("x", 1500))
 		equal(t, "tokens", atOnce(10, func() reply { return r.post(chat, body) }), "map[200:2 429:8]")
+		time.Sleep(2 * time.Minute)
+		body = chat.body(standard, "hello", `"max_tokens":380`)
+		equal(t, "tokens of output", atOnce(10, func() reply { return r.post(chat, body) }), "map[200:2 429:8]")
 		equal(t, "requests", atOnce(10, func() reply { return r.ask("muse-spark-1.2") }), "map[200:5 429:5]")
 
 		r.reload(rules + "models: [{id: muse-spark-1.3, tpm: 1000}, {id: muse-spark-1.2, rpm: 5}]\nqueue: {max_wait: 10s}")
 		got := r.expect(r.ask("muse-spark-1.2"), "429 rate_limit_exceeded")
 		equal(t, "Retry-After", got.header.Get("Retry-After"), "60")
 		contains(t, r.expect(r.post(chat, chat.body(standard, strings.Repeat("x", 8000))), "413 request_too_large").body, "never start")
+	})
+}
+
+func TestOneLongReplyDoesNotShutItsConversationOut(t *testing.T) {
+	bubble(t, rules+"models: [{id: muse-spark-1.2, tpm: 1000}]", func(_ *testing.T, r *rig) {
+		for model, key := range map[string]string{standard: r.newKey(api.KeyRequest{User: "user-b", TPM: 1000}), "muse-spark-1.2": r.key} {
+			r.sim.Enqueue(sim.Reply{Output: 5000})
+			r.ask(model, "X-Api-Key", key, conversationHeader, "c")
+			time.Sleep(2 * time.Minute)
+			r.expect(r.ask(model, "X-Api-Key", key, conversationHeader, "c"), "200 "+model+" repo_unknown")
+		}
 	})
 }
 

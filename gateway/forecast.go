@@ -1,12 +1,14 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"time"
 
+	"example.com/tiergate/internal/ledger"
 	"example.com/tiergate/internal/policy"
 	"example.com/tiergate/pricing"
 )
@@ -31,32 +33,45 @@ type lastCall struct {
 
 func (c *call) makeForecast(ctx context.Context) forecast {
 	const (
-		newConversationOutput = 32
-		maxCorrection         = 4 // subagents share an id, so the last call may have been quite unlike this one
+		usualOutput   = 32
+		tightCap      = 1024 // a cap below this says what the caller expects; a higher one says nothing
+		maxCorrection = 4    // subagents share an id, so the last call may have been quite unlike this one
 	)
-	conversation := c.claims.Conversation
-	if conversation == "" {
-		conversation = "\x00" + c.decision.Repo // calls from one repo at least share their opening
+	p := c.prompt
+	f := forecast{measured: p.InputTokens(), input: p.InputTokens(), output: usualOutput}
+	if p.MaxOutput > 0 && p.MaxOutput < tightCap {
+		f.output = p.MaxOutput
 	}
-	sum := sha256.Sum256([]byte(c.row.User + "\x00" + conversation))
-	f := forecast{key: hex.EncodeToString(sum[:16]), measured: c.prompt.InputTokens(), output: newConversationOutput}
-	f.input = f.measured
-	if c.claims.Conversation != "" {
-		if text, ok := c.g.conversations.Get(ctx, f.key); ok {
-			f.last = decodeLastCall(text)
-		}
+	if c.claims.Conversation == "" {
+		f.key = c.memoryKey("repo", c.decision.Repo) // calls from one repo at least share their opening
+	} else {
+		f.key = c.memoryKey("conversation", c.claims.Conversation)
+		f.last = c.recall(ctx, f.key)
+	}
+	if p.Previous != "" {
+		f.last = cmp.Or(c.recall(ctx, c.memoryKey("response", p.Previous)), f.last)
 	}
 	if last := f.last; last.measured > 0 {
-		f.output = last.output
+		f.output = min(last.output, cmp.Or(p.MaxOutput, last.output))
 		f.input = min(max(f.measured*last.input/last.measured, f.measured/maxCorrection, 1), f.measured*maxCorrection)
-		if len(c.prompt.References) > 0 { // the provider adds the history itself
+		if len(p.References) > 0 { // the provider adds the history itself
 			f.input = f.measured + last.input + last.output
 		}
 	}
-	if c.prompt.MaxOutput > 0 {
-		f.output = min(f.output, c.prompt.MaxOutput)
-	}
 	return f
+}
+
+// shrink falls back to the prompt's own size, so that a guess alone never makes a
+// call too large to start. It reports whether that changed anything.
+func (f *forecast) shrink() bool {
+	before := f.input + f.output
+	f.input, f.output = min(f.input, f.measured), 0
+	return f.input < before
+}
+
+func (c *call) memoryKey(kind, id string) string {
+	sum := sha256.Sum256([]byte(kind + "\x00" + c.row.User + "\x00" + id))
+	return hex.EncodeToString(sum[:16])
 }
 
 // inputOn guesses the input as the model would report it.
@@ -65,25 +80,29 @@ func (f forecast) inputOn(model *policy.Model) pricing.Usage {
 	if model.Context > 0 {
 		guess.Input = min(guess.Input, model.Context)
 	}
-	if f.last.model == model.ID && f.measured > f.last.measured {
+	if f.last.model == model.ID && f.input > f.last.input {
 		guess.Cached = min(f.last.input, guess.Input)
 	}
 	return guess
 }
 
-// remember keeps a finished call's figures for the conversation's next one.
-func (c *call) remember(ctx context.Context, model string, usage pricing.Usage) {
-	if c.claims.Conversation == "" {
-		return
-	}
+// remember keeps the call's figures for the next one of its conversation, or one that continues its stored response.
+func (c *call) remember(ctx context.Context, model string, made *ledger.Stored) {
 	text := make([]byte, 0, 16+len(model))
-	for _, n := range [...]int64{c.forecast.measured, usage.Input, usage.Output} {
+	for _, n := range [...]int64{c.forecast.measured, c.row.Usage.Input, c.row.Usage.Output} {
 		text = binary.AppendVarint(text, n)
 	}
-	c.g.conversations.Set(context.WithoutCancel(ctx), c.forecast.key, append(text, model...), warmFor)
+	ctx, text = context.WithoutCancel(ctx), append(text, model...)
+	if c.claims.Conversation != "" {
+		c.g.conversations.Set(ctx, c.forecast.key, text, warmFor)
+	}
+	if made != nil {
+		c.g.conversations.Set(ctx, c.memoryKey("response", made.Response), text, warmFor)
+	}
 }
 
-func decodeLastCall(text []byte) (last lastCall) {
+func (c *call) recall(ctx context.Context, key string) (last lastCall) {
+	text, _ := c.g.conversations.Get(ctx, key)
 	for _, field := range [...]*int64{&last.measured, &last.input, &last.output} {
 		n, width := binary.Varint(text)
 		if width <= 0 || n < 0 {

@@ -35,21 +35,23 @@ func (a *attempt) conclude(ctx context.Context, meter *wire.Meter, streamed bool
 	if !meter.Failed {
 		c.row.Outcome = ledger.Completed
 	}
-	if !c.endpoint.countOnly {
-		c.remember(ctx, a.permit.Model().ID, c.row.Usage)
-	}
 	if !meter.Failed && !meter.Incomplete && !a.alarmed {
 		c.keepReply(ctx, a.permit, streamed)
 	}
-	c.settle(a.stored(meter))
+	a.settle(ctx, meter)
 }
 
-// stored returns the state that the call has left at the provider, if any.
-func (a *attempt) stored(meter *wire.Meter) *ledger.Stored {
-	if !a.call.prompt.Store || a.call.endpoint.countOnly || meter.Response == "" {
-		return nil
+// settle ends a call that the provider worked on, and notes what it left there for later calls.
+func (a *attempt) settle(ctx context.Context, meter *wire.Meter) {
+	c := a.call
+	var made *ledger.Stored
+	if !c.endpoint.countOnly {
+		if c.prompt.Store && meter.Response != "" {
+			made = &ledger.Stored{Response: meter.Response, Items: meter.Items, Open: c.vetted}
+		}
+		c.remember(ctx, a.permit.Model().ID, made)
 	}
-	return &ledger.Stored{Response: meter.Response, Items: meter.Items, Open: a.call.vetted}
+	c.settle(made)
 }
 
 // settle commits the call's final row. The first settlement is the only one.

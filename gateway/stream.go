@@ -166,8 +166,7 @@ func (s *stream) end(ctx context.Context, err error) {
 		c.upstreamFailed(c.row.Model, 0, err)
 	}
 	a.book(s.meter)
-	c.remember(ctx, a.permit.Model().ID, c.row.Usage)
-	c.settle(a.stored(s.meter))
+	a.settle(ctx, s.meter)
 	s.write(errCut().Event(c.endpoint.format))
 }
 

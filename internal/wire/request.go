@@ -23,6 +23,7 @@ type Request struct {
 	Effort    policy.Effort // zero if the body names none
 	MaxOutput int64         // zero if the body sets no cap
 	CacheKey  string        // prompt_cache_key
+	Previous  string        // previous_response_id, which is among the References too
 	Content
 
 	body   []byte
@@ -140,8 +141,8 @@ func (r *Request) readField(field member) error {
 		if v.kind() != '"' {
 			return wrongType("a string")
 		}
-		if id := v.text(); id != "" {
-			r.References, r.History = append(r.References, id), true
+		if r.Previous = v.text(); r.Previous != "" {
+			r.References, r.History = append(r.References, r.Previous), true
 		}
 	case "conversation", "prompt":
 		r.Files = true
