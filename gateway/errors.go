@@ -120,8 +120,11 @@ func errRefused(d policy.Decision) *wire.Error {
 		e.Message = "The provider account showed signs of training on its traffic, so it is quarantined and takes open work only. " +
 			`An admin can check it and run "tiergate upstreams release".`
 	default:
-		e.Message = fmt.Sprintf("The provider trains on Contributor traffic, and this call may not go there: %s. "+
-			`Send "auto" or a Standard model instead.`, d.Reason.Explain())
+		advice := "Name a Standard model instead; GET /v1/models lists those that you may use."
+		if d.Route != nil || d.Reason == policy.TokenCount {
+			advice = "Every model behind this name is trained on, so the gateway's operator must add one that is not."
+		}
+		e.Message = "The provider trains on Contributor traffic, and this call may not go there: " + d.Reason.Explain() + ". " + advice
 		if d.Reason == policy.RepoUnknown {
 			e.Message += ` If the code is open, start the agent with "tiergate run", or send X-Tiergate-Repo.`
 		}

@@ -55,7 +55,7 @@ func (f *refusingTransport) RoundTrip(req *http.Request) (*http.Response, error)
 }
 
 func TestAFailedConnectionIsRetriedWithinBounds(t *testing.T) {
-	bubble(t, rules, func(t *testing.T, r *rig) {
+	bubble(t, rules+"queue: {max_wait: 0s}", func(t *testing.T, r *rig) {
 		r.provider = &refusingTransport{2, r.provider}
 		equal(t, "attempts", r.row(r.expect(r.ask(standard), onStandard+"repo_unknown").header).Attempts, 3)
 		r.provider = &refusingTransport{times: 99}

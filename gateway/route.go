@@ -109,6 +109,10 @@ func (p *plan) setBack(model string, retryAfter time.Duration) time.Duration {
 		delay = firstDelay << past.failures
 	}
 	// The jitter keeps calls that failed together from returning together.
-	p.setbacks[model] = setback{past.failures + 1, time.Now().Add(delay + rand.N(firstDelay<<past.failures/2))}
+	notBefore := time.Now().Add(delay + rand.N(firstDelay<<past.failures/2))
+	p.setbacks[model] = setback{past.failures + 1, notBefore}
+	if retryAfter <= 0 && notBefore.After(p.deadline) {
+		p.deadline = notBefore // a short max_wait bounds the queue, and should not turn retries off
+	}
 	return delay
 }
