@@ -36,9 +36,6 @@ func (s *survey) reposAt(ctx context.Context, root, url string) ([]string, error
 	if err != nil {
 		return nil, err
 	}
-	if strings.Contains(repo, "@") {
-		return nil, errors.New("its path may hold part of a password") // one with a "/" in it
-	}
 	alias, overSSH := sshAlias(url)
 	if !overSSH {
 		return []string{repo}, nil
@@ -112,26 +109,17 @@ func (h sshHost) resolve(ctx context.Context, dir string) string {
 	cmd.Dir, cmd.WaitDelay = dir, time.Second
 	out, err := cmd.Output()
 	if errors.Is(err, exec.ErrNotFound) {
-		return forgeOf(h.alias) // no ssh, so no aliases
+		return h.alias // no ssh, so no aliases
 	}
 	if err != nil {
 		return ""
 	}
 	for _, line := range lines(string(out)) {
 		if host, ok := strings.CutPrefix(line, "hostname "); ok {
-			return forgeOf(host)
+			return host
 		}
 	}
 	return ""
-}
-
-// forgeOf sees through the hosts on which forges offer ssh over port 443.
-func forgeOf(host string) string {
-	switch host = strings.ToLower(host); host {
-	case "ssh.github.com", "altssh.gitlab.com", "altssh.bitbucket.org":
-		_, host, _ = strings.Cut(host, ".")
-	}
-	return host
 }
 
 func expandHome(path string) string {

@@ -32,7 +32,10 @@ func ParseRepo(remote string) (string, error) {
 	if len(segments) == 0 {
 		return "", errors.New("it has no path after the host; write it like github.com/acme/app")
 	}
-	for _, segment := range segments { // an @ here is the end of a password that held a slash
+	for _, segment := range segments {
+		if strings.Contains(segment, "@") {
+			return "", errors.New("its path may hold part of a password") // one with a slash in it
+		}
 		if !segmentSyntax.MatchString(segment) {
 			return "", errors.New("its path has a character that no repository name has")
 		}
