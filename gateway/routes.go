@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"example.com/tiergate/config"
 	"example.com/tiergate/internal/admin"
+	"example.com/tiergate/internal/dashboard"
 	"example.com/tiergate/internal/wire"
 )
 
@@ -26,7 +28,7 @@ var endpoints = [...]endpoint{
 	{"/messages/count_tokens", wire.Messages, true},
 }
 
-func (g *Gateway) mountRoutes(context.Context) error {
+func (g *Gateway) mountRoutes(ctx context.Context) error {
 	mux := http.NewServeMux()
 	for _, e := range endpoints {
 		mux.Handle("POST /v1"+e.path, g.callHandler(e, (*call).run))
@@ -47,6 +49,14 @@ func (g *Gateway) mountRoutes(context.Context) error {
 		Keys: g.keys, Ledger: g.ledger, Limiter: g.limiter, Guard: g.guard, Runtime: adminRuntime{g}, Log: g.log,
 	})
 	mux.Handle("/api/v1/", service.Handler())
+	pages, err := dashboard.New(ctx, dashboard.Deps{
+		Service: service, Keys: g.keys, DB: g.db, Log: g.log, Config: func() *config.Config { return g.current.Load().cfg },
+	})
+	if err != nil {
+		return err
+	}
+	mux.Handle(dashboard.Prefix, pages)
+	mux.Handle("GET /{$}", http.RedirectHandler(dashboard.Prefix, http.StatusFound))
 	mux.HandleFunc("/", refuseRoute)
 	g.mux = mux
 	return nil

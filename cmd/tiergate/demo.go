@@ -21,8 +21,9 @@ func newDemoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Try tiergate on a simulator and sample data, with no key",
 		Long: `Start a gateway in front of a simulator of Meta's API, on a temporary store that holds
-a month of sample data. It sends a few calls, shows what became of each, and stays
-up until Ctrl-C. Nothing leaves this machine, and no settings file is read.`,
+a month of sample data. It sends a few calls, shows what became of each, prints a link
+that opens the dashboard signed in, and stays up until Ctrl-C. Nothing leaves this
+machine, and no settings file is read.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -62,7 +63,11 @@ func printDemo(w io.Writer, running *demo.Demo, steps []demo.Step) {
 		fmt.Fprintf(w, "  %s asks for %s\n    -> %s\n       %s: %s\n\n",
 			cmp.Or(step.Repo, "A call with no repo"), step.Asked, result, step.Reason, step.Reason.Explain())
 	}
-	fmt.Fprintf(w, `Make a call of your own, and look at its X-Tiergate-* headers:
+	fmt.Fprintf(w, `Open the dashboard, signed in (the link works once; after that, use the key below):
+
+  %[3]s
+
+Make a call of your own, and look at its X-Tiergate-* headers:
 
   curl -i %[1]s/v1/chat/completions -H 'Authorization: Bearer %[2]s' -H 'X-Tiergate-Repo: github.com/acme/oss-cli' -d '{"model":"auto","messages":[{"role":"user","content":"Hello"}]}'
 
@@ -71,5 +76,5 @@ Or ask for a report:
   TIERGATE_URL=%[1]s TIERGATE_KEY=%[2]s tiergate spend --by tier
 
 Press Ctrl-C to stop. The sample store is then deleted.
-`, running.URL, running.Key)
+`, running.URL, running.Key, running.Link)
 }

@@ -169,7 +169,7 @@ func TestEachRoleSeesExactlyItsRows(t *testing.T) {
 func TestEveryMethodChecksItsCaller(t *testing.T) {
 	c := newCast(newFixture(t, ""))
 	member, viewer := must(c.Keys.Authenticate(t.Context(), c.member)), must(c.Keys.Authenticate(t.Context(), c.viewer))
-	forViewers := []string{"Limits", "Upstreams", "Config", "Verify", "Exposure", "GuardIndexes", "CheckGuard"}
+	forViewers := []string{"Limits", "Upstreams", "Config", "Verify", "Exposure", "Safeguards", "GuardIndexes", "CheckGuard"}
 	forAdmins := []string{"ReleaseUpstream", "ReloadConfig", "AddToGuardIndex", "RemoveGuardIndex"}
 	for method, value := range reflect.ValueOf(c.service).Methods() {
 		invoke := func(caller auth.Caller) (status int, takesCaller bool) {

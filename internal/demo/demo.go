@@ -16,6 +16,8 @@ import (
 	"example.com/tiergate/config"
 	"example.com/tiergate/gateway"
 	"example.com/tiergate/internal/auth"
+	"example.com/tiergate/internal/dashboard"
+	"example.com/tiergate/internal/policy"
 	"example.com/tiergate/internal/sample"
 	"example.com/tiergate/internal/sim"
 	"example.com/tiergate/internal/store"
@@ -37,6 +39,8 @@ budgets:
 type Demo struct {
 	URL string
 	Key string // an admin's
+	// Link opens the dashboard, signed in with Key. It works once.
+	Link string
 
 	provider *sim.Server
 	closers  []func() error
@@ -85,7 +89,7 @@ func (d *Demo) prepareStore(ctx context.Context, cfg *config.Config) (err error)
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	if err := Fill(ctx, db, cfg, time.Now()); err != nil {
+	if err := errors.Join(dashboard.MarkSample(ctx, db), Fill(ctx, db, cfg, time.Now())); err != nil {
 		return err
 	}
 	keys, err := auth.Open(ctx, db, auth.Options{Log: slog.New(slog.DiscardHandler)})
@@ -97,8 +101,29 @@ func (d *Demo) prepareStore(ctx context.Context, cfg *config.Config) (err error)
 	if err != nil {
 		return err
 	}
-	_, d.Key, err = keys.Create(ctx, admin, auth.Grant{Name: "demo", User: "demo", Role: auth.Admin})
+	for _, grant := range sampleGrants() {
+		if _, _, err := keys.Create(ctx, admin, grant); err != nil {
+			return err
+		}
+	}
+	own, secret, err := keys.Create(ctx, admin, auth.Grant{Name: "demo", User: "demo", Role: auth.Admin})
+	if err != nil {
+		return err
+	}
+	link, err := dashboard.NewLink(ctx, db, own.ID)
+	d.Key, d.Link = secret, d.URL+link
 	return err
+}
+
+// sampleGrants give the page of keys something to show. Their secrets are thrown away.
+func sampleGrants() []auth.Grant {
+	return []auth.Grant{
+		{Name: "prometheus", User: "monitoring", Team: "platform", Role: auth.Viewer},
+		{Name: "nightly docs", User: "ci-bot", Team: "devrel", Repo: "github.com/acme/oss-docs", Priority: auth.Batch, RPM: 30},
+		{Name: "contractor", User: "dev-24", Team: "mobile", MaxEffort: policy.High, ExpiresAt: time.Now().AddDate(0, 3, 0)},
+		{Name: "workstation", User: "dev-02", Team: "payments", StandardOnly: true},
+		{Name: "laptop", User: "dev-01", Team: "platform"},
+	}
 }
 
 func (d *Demo) serve(listener net.Listener, handler http.Handler) {
