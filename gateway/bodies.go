@@ -20,6 +20,9 @@ type bodyPool struct {
 	used  int64
 	freed chan struct{} // closed when memory is freed; nil while nobody waits
 
+	// garbage says that a large buffer was let go since the pool last ran the collector.
+	garbage atomic.Bool
+
 	classes [4 * (maxPooledBits + 1)]sync.Pool
 	// inflaters bounds the decompressors at work, whose own memory is not in used.
 	inflaters chan struct{}
@@ -81,6 +84,9 @@ func (p *bodyPool) get(ctx context.Context, size int, patience time.Duration) (*
 	var b *bodyBuffer
 	if class >= 0 {
 		b, _ = p.classes[class].Get().(*bodyBuffer)
+	} else if p.garbage.Swap(false) {
+		// Left to its own pace, the collector lets the heap grow to several times the limit.
+		runtime.GC()
 	}
 	if b == nil {
 		b = &bodyBuffer{bytes: make([]byte, 0, capacity), pool: p, class: class}
@@ -123,9 +129,13 @@ func (b *bodyBuffer) release() {
 	if b.users.Add(-1) > 0 {
 		return
 	}
-	b.pool.free(cap(b.bytes))
+	pool, size := b.pool, cap(b.bytes)
 	if b.class >= 0 {
 		b.bytes = b.bytes[:0]
-		b.pool.classes[b.class].Put(b)
+		pool.classes[b.class].Put(b)
+	} else {
+		b.bytes = nil
+		pool.garbage.Store(true)
 	}
+	pool.free(size)
 }
