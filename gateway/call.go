@@ -83,6 +83,7 @@ func (g *Gateway) callHandler(e endpoint, path func(*call, context.Context) *wir
 		if err != nil {
 			g.metrics.Call(&ledger.Call{Format: string(e.format), Outcome: ledger.Refused, ErrorCode: err.Code}, metrics.Timing{})
 			writeError(w, e.format, err)
+			discardBody(w, r)
 			return
 		}
 		grant := caller.Grant()
@@ -109,4 +110,7 @@ func (c *call) fail(err *wire.Error) {
 	c.settle(nil)
 	c.explain(true)
 	writeError(c.w, c.endpoint.format, err)
+	if c.prompt == nil {
+		discardBody(c.w, c.r)
+	}
 }

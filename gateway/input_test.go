@@ -59,18 +59,31 @@ func TestACompressedBodyGetsTheSameDecision(t *testing.T) {
 	})
 }
 
+func TestAClientThatSendsEverythingFirstStillSeesItsRefusal(t *testing.T) {
+	r := newRig(t, rules+"max_body: 1MiB", sim.Options{})
+	body := strings.Repeat("x", 32<<20)
+	r.expect(r.overSocket("tg_wrong", len(body), body), "401 invalid_api_key")
+	r.expect(r.overSocket(r.key, len(body), body), "413 request_too_large")
+}
+
 func TestASenderThatStallsIsToldSo(t *testing.T) {
 	r := newRig(t, rules+"read_timeout: 1s", sim.Options{})
+	contains(t, r.expect(r.overSocket(r.key, 500, `{"model":`), "400 invalid_request").body, "too slowly")
+	equal(t, "requests sent", r.sent(), 0)
+}
+
+// overSocket writes all of a request to a real server before it reads anything.
+func (r *rig) overSocket(key string, length int, body string) reply {
 	server := httptest.NewServer(r.gateway)
 	defer server.Close()
 	conn, err := net.Dial("tcp", server.Listener.Addr().String())
 	r.must(err)
 	defer conn.Close()
-	fmt.Fprintf(conn, "POST /v1/messages HTTP/1.1\r\nHost: x\r\nX-Api-Key: %s\r\nContent-Length: 500\r\n\r\n{\"model\":", r.key)
+	_, err = fmt.Fprintf(conn, "POST /v1/messages HTTP/1.1\r\nHost: x\r\nX-Api-Key: %s\r\nContent-Length: %d\r\n\r\n%s", key, length, body)
+	r.must(err)
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	r.must(err)
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
-	contains(t, r.expect(reply{response.StatusCode, response.Header, string(text)}, "400 invalid_request").body, "too slowly")
-	equal(t, "requests sent", r.sent(), 0)
+	return reply{response.StatusCode, response.Header, string(text)}
 }

@@ -155,6 +155,16 @@ func (c *call) inflate(ctx context.Context, open inflater) error {
 	return nil
 }
 
+// discardBody reads on for a while after an early refusal. Closing on a client
+// that is still sending resets its connection, and it never sees the refusal.
+func discardBody(w http.ResponseWriter, r *http.Request) {
+	control := http.NewResponseController(w)
+	if r.ContentLength != 0 && r.Context().Err() == nil && control.Flush() == nil &&
+		control.SetReadDeadline(time.Now().Add(10*time.Second)) == nil {
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
+}
+
 // releaseBody lets go of the prompt, once no retry can need it.
 func (c *call) releaseBody() {
 	if c.prompt != nil {
