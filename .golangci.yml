@@ -31,5 +31,8 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
 formatters:
   enable: [gofmt]

@@ -185,7 +185,7 @@ func TestCeilingsLowerTheDefaultEffortToo(t *testing.T) {
 func TestABadFileNeverReplacesAGoodConfig(t *testing.T) {
 	bubble(t, rules, func(t *testing.T, r *rig) {
 		for yaml, want := range map[string]string{
-			"policy:\n  repos:\n    - {match: github.com/acme/billing, clas: open}\n": "tiergate.yaml:4",
+			"policy:\n  repos:\n    - {match: github.com/acme/billing, klass: open}\n": "tiergate.yaml:4",
 			"listen: 127.0.0.1:9\n": "listen can change only with a restart",
 		} {
 			r.writeConfig(yaml)

@@ -13,7 +13,7 @@ import (
 
 func TestAConversationThatWasNotOpenStaysOffContributor(t *testing.T) {
 	const marked = onStandard + "conversation_marked"
-	bubble(t, rules, func(t *testing.T, r *rig) {
+	bubble(t, rules, func(_ *testing.T, r *rig) {
 		other := r.newKey(api.KeyRequest{User: "user-b"})
 		headers := []string{conversationHeader, "Session-Id", "X-Claude-Code-Session-Id", "X-Session-Id", "X-Tbh-Session-Id"}
 		for _, header := range headers {
@@ -53,7 +53,7 @@ func TestACallThatFailsEarlyStillMarksItsConversation(t *testing.T) {
 }
 
 func TestAMarkLastsThirtyDaysFromItsLastUse(t *testing.T) {
-	bubble(t, rules, func(t *testing.T, r *rig) {
+	bubble(t, rules, func(_ *testing.T, r *rig) {
 		r.ask("auto", conversationHeader, "c")
 		for _, step := range []struct {
 			days int

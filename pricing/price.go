@@ -3,6 +3,7 @@ package pricing
 import (
 	"math"
 	"math/bits"
+	"slices"
 	"time"
 )
 
@@ -72,9 +73,9 @@ type History []Price
 
 // At returns the price in force at t. It reports false before the first one.
 func (h History) At(t time.Time) (Price, bool) {
-	for i := len(h) - 1; i >= 0; i-- {
-		if !h[i].From.After(t) {
-			return h[i], true
+	for _, price := range slices.Backward(h) {
+		if !price.From.After(t) {
+			return price, true
 		}
 	}
 	return Price{}, false

@@ -16,9 +16,9 @@ const cent = pricing.Dollar / 100
 func TestParseMoney(t *testing.T) {
 	for text, want := range map[string]string{
 		"0": "0", "40": "40", "0.002": "0.002", ".5": "0.5", "5.": "5", "$1,000.50": "1000.5", "1_000": "1000",
-		" $ 12.30 ": "12.3", "0.000000001": "0.000000001", "1.2500000000000": "1.25", "1,234,567": "1234567",
+		"$ 12.30": "12.3", "0.000000001": "0.000000001", "1.2500000000000": "1.25", "1,234,567": "1234567",
 	} {
-		if got, err := pricing.ParseMoney(text); err != nil || got.String() != want {
+		if got, err := pricing.ParseMoney(" " + text + " "); err != nil || got.String() != want {
 			t.Errorf("ParseMoney(%q) = %v, %v; want %s", text, got, err, want)
 		}
 	}

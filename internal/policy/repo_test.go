@@ -18,7 +18,7 @@ var spellings = map[string]string{
 	"ssh://git@ssh.github.com:443/acme/app.git":      "github.com/acme/app",
 	"https://www.github.com/acme/app":                "github.com/acme/app",
 	"github.com:acme/app":                            "github.com/acme/app",
-	" git://github.com./acme//app/.git ":             "github.com/acme/app",
+	"git://github.com./acme//app/.git":               "github.com/acme/app",
 	"https://github.com/acme/%41pp":                  "github.com/acme/app",
 	"git.example.com:8443/group/sub/app":             "git.example.com/group/sub/app",
 	"git@git.example.com:2024/app.git":               "git.example.com/2024/app",
@@ -27,7 +27,7 @@ var spellings = map[string]string{
 
 func TestEverySpellingOfARemoteGivesOneName(t *testing.T) {
 	for remote, want := range spellings {
-		if got, err := policy.ParseRepo(remote); got != want || err != nil {
+		if got, err := policy.ParseRepo(" " + remote + " "); got != want || err != nil {
 			t.Errorf("ParseRepo(%q) = %q, %v; want %q", remote, got, err, want)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 )
 
@@ -114,7 +115,7 @@ func splitEvent(event []byte) (name []byte, data value) {
 		line := event[:at]
 		event = event[at+width:]
 		if rest, ok := bytes.CutPrefix(line, []byte("data:")); ok && data == nil {
-			data = rest[:len(rest):len(rest)] // so that appending makes a copy
+			data = slices.Clip(rest) // so that appending makes a copy
 		} else if ok {
 			data = append(append(data, '\n'), rest...)
 		} else if rest, ok := bytes.CutPrefix(line, []byte("event:")); ok {
