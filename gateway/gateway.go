@@ -27,6 +27,7 @@ import (
 	"example.com/tiergate/internal/guard"
 	"example.com/tiergate/internal/ledger"
 	"example.com/tiergate/internal/metrics"
+	"example.com/tiergate/internal/quota"
 	"example.com/tiergate/internal/store"
 	"example.com/tiergate/internal/upstream"
 	"example.com/tiergate/ratelimit"
@@ -44,6 +45,7 @@ type Gateway struct {
 	ledger        *ledger.Ledger
 	alerts        *alert.Outbox
 	guard         *guard.Guard
+	quotas        *quota.Tracker
 	limiter       *ratelimit.Limiter
 	conversations cache.Cache // what each conversation's last call used
 	replies       cache.Cache
@@ -108,7 +110,8 @@ func (g *Gateway) open(ctx context.Context, cfg *config.Config) error {
 		return err
 	}
 	g.metrics = metrics.New(metrics.Sources{
-		Ledger: g.ledger, Limiter: g.limiter, Guard: g.guard, Config: func() *config.Config { return g.current.Load().cfg },
+		Ledger: g.ledger, Limiter: g.limiter, Guard: g.guard, Quotas: g.quotas,
+		Config: func() *config.Config { return g.current.Load().cfg },
 	})
 	if err := g.mountRoutes(ctx); err != nil {
 		return err
@@ -144,6 +147,7 @@ func (g *Gateway) openStore(ctx context.Context, gen *generation) (err error) {
 	g.own(g.keys.Close)
 	g.guard = guard.Open(ctx, g.db, guard.Options{Log: g.log, Settings: gen.guardSettings()})
 	g.own(g.guard.Close)
+	g.quotas = quota.New(g.db, g.ledger.Reports(), g.alerts)
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"example.com/tiergate/config"
 	"example.com/tiergate/internal/admin"
 	"example.com/tiergate/internal/auth"
+	"example.com/tiergate/internal/quota"
 	"example.com/tiergate/internal/store"
 	"example.com/tiergate/ratelimit"
 )
@@ -140,5 +141,7 @@ func (r adminRuntime) Current() admin.Snapshot {
 	gen := r.g.current.Load()
 	return admin.Snapshot{Config: gen.cfg, Policy: gen.policy, LoadedAt: gen.loadedAt, ReloadError: gen.reloadError}
 }
+
+func (r adminRuntime) Quotas() *quota.Tracker { return r.g.quotas }
 
 func (r adminRuntime) Reload(ctx context.Context, actor string) error { return r.g.reload(ctx, actor) }

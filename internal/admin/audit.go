@@ -52,8 +52,8 @@ func (s *Service) Verify(ctx context.Context, caller auth.Caller, heads ...strin
 	return answer, nil
 }
 
-// Exposure says which repos reached a training tier, and which of them are not
-// open today. Without a range it covers all time.
+// Exposure says which repos reached a training tier or went round the gateway,
+// and which of them are not open today. Without a range it covers all time.
 func (s *Service) Exposure(ctx context.Context, caller auth.Caller, f api.Filter) (api.Exposure, error) {
 	if err := require(caller, auth.Viewer); err != nil {
 		return api.Exposure{}, err
@@ -77,6 +77,12 @@ func (s *Service) Exposure(ctx context.Context, caller auth.Caller, f api.Filter
 			Repo: row.Repo, User: row.User, Rule: row.Rule, Model: row.Model, Class: row.Class.String(), ClassToday: today.String(),
 			Calls: row.Calls, InFlight: row.InFlight, InputTokens: row.InputTokens, FirstAt: row.First.UTC(), LastAt: row.Last.UTC(),
 		})
+	}
+	if report.Bypassed, err = s.Bypassed(ctx, caller, f); err != nil {
+		return api.Exposure{}, err
+	}
+	for _, row := range report.Bypassed {
+		report.NotOpen = append(report.NotOpen, row.Repo)
 	}
 	slices.Sort(report.NotOpen)
 	report.NotOpen = slices.Compact(report.NotOpen)

@@ -8,6 +8,7 @@ import (
 	"example.com/tiergate/internal/api"
 	"example.com/tiergate/internal/auth"
 	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/quota"
 )
 
 // The error codes.
@@ -54,6 +55,7 @@ func ErrorFor(err error) *api.Error {
 		{auth.ErrBadGrant, http.StatusBadRequest, codeInvalid},
 		{auth.ErrNoSuchKey, http.StatusNotFound, codeNotFound},
 		{auth.ErrIssuerDown, http.StatusServiceUnavailable, codeIssuerDown},
+		{quota.ErrInvalid, http.StatusBadRequest, codeInvalid},
 		{ledger.ErrBadQuery, http.StatusBadRequest, codeInvalid},
 	} {
 		if errors.Is(err, kind.is) {

@@ -21,6 +21,7 @@ import (
 	"example.com/tiergate/internal/guard"
 	"example.com/tiergate/internal/ledger"
 	"example.com/tiergate/internal/policy"
+	"example.com/tiergate/internal/quota"
 	"example.com/tiergate/internal/store"
 	"example.com/tiergate/internal/testenv"
 	"example.com/tiergate/pricing"
@@ -54,6 +55,8 @@ type fixture struct {
 func (f *fixture) Current() Snapshot { return f.settings }
 
 func (f *fixture) Reload(_ context.Context, actor string) error { return f.reload(actor) }
+
+func (f *fixture) Quotas() *quota.Tracker { return quota.New(f.db, f.Ledger.Reports(), nil) }
 
 type lockedBuffer struct {
 	sync.Mutex

@@ -39,6 +39,7 @@ func (s *Service) routes() []route {
 		s.explainRoutes(),
 		s.reportRoutes(),
 		s.budgetRoutes(),
+		s.quotaRoutes(),
 		s.auditRoutes(),
 		s.guardRoutes(),
 		s.operatorRoutes(),

@@ -229,6 +229,56 @@ paths:
       responses:
         "200": {description: The new settings, content: {application/json: {schema: {$ref: "#/components/schemas/Config"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /quotas:
+    get:
+      operationId: listQuotas
+      summary: Each person's Muse Code subscription
+      description: A member gets their own. The range, by default the last 30 days, is that of `imported` and `times_ran_out`.
+      x-role: member
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/team"
+      responses:
+        "200": {description: The subscriptions, content: {application/json: {schema: {$ref: "#/components/schemas/Quotas"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /quotas/readings:
+    get:
+      operationId: quotaHistory
+      summary: One person's readings, the oldest first
+      description: By default the caller's, of the last seven days.
+      x-role: member
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/user"
+      responses:
+        "200": {description: The readings, content: {application/json: {schema: {$ref: "#/components/schemas/QuotaHistory"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: reportQuota
+      summary: Add a reading of the caller's own subscription
+      description: This is what `tiergate quota report` sends. A CI token may not.
+      x-role: member
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/QuotaReading"}}}
+      responses:
+        "200": {description: What became of it, content: {application/json: {schema: {$ref: "#/components/schemas/QuotaReported"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /quotas/imports:
+    post:
+      operationId: importLog
+      summary: Add the caller's own work from Muse Code's logs
+      description: This is what `tiergate quota import` sends. One bad record refuses the batch. A CI token may not.
+      x-role: member
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/LogBatch"}}}
+      responses:
+        "200": {description: What became of the records, content: {application/json: {schema: {$ref: "#/components/schemas/LogImported"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /audit/verify:
     get:
       operationId: verifyAudit
@@ -687,6 +737,139 @@ components:
         pruned: {$ref: "#/components/schemas/Count"}
         flaw: {allOf: [{$ref: "#/components/schemas/Flaw"}], nullable: true, description: The first one}
 
+    QuotaWindow:
+      type: object
+      required: [state, used_percent, last_used_percent, resets_at, runs_out_at, times_ran_out]
+      properties:
+        state: {type: string, enum: [current, stale, reset, unknown]}
+        used_percent: {type: number, description: "May pass 100; 0 once the window has reset"}
+        last_used_percent: {type: number, description: "What was read, whatever the state"}
+        resets_at: {$ref: "#/components/schemas/TimeOrNull"}
+        runs_out_at: {type: string, format: date-time, nullable: true, description: "At the present pace, if before the reset"}
+        times_ran_out: {$ref: "#/components/schemas/Count"}
+
+    ImportedWork:
+      type: object
+      required: [conversations, calls, unpriced_calls, prompts, input_tokens, cached_tokens, output_tokens, reasoning_tokens, worth_usd]
+      properties:
+        conversations: {$ref: "#/components/schemas/Count"}
+        calls: {$ref: "#/components/schemas/Count"}
+        unpriced_calls: {allOf: [{$ref: "#/components/schemas/Count"}], description: "Of models that the catalogue lacks"}
+        prompts: {$ref: "#/components/schemas/Count"}
+        input_tokens: {$ref: "#/components/schemas/Count"}
+        cached_tokens: {$ref: "#/components/schemas/Count"}
+        output_tokens: {$ref: "#/components/schemas/Count"}
+        reasoning_tokens: {$ref: "#/components/schemas/Count"}
+        worth_usd: {allOf: [{$ref: "#/components/schemas/Money"}], description: "At pay-as-you-go prices; it is not spend"}
+
+    Quota:
+      type: object
+      required: [user, team, plan, tier, fee_usd, as_of, window, weekly, imported]
+      properties:
+        user: {type: string}
+        team: {type: string}
+        plan: {type: string, description: "An id from the settings, or `unknown`"}
+        tier: {type: string, description: "As Muse Code names it"}
+        fee_usd: {type: string, nullable: true, description: For a month}
+        as_of: {$ref: "#/components/schemas/TimeOrNull"}
+        window: {$ref: "#/components/schemas/QuotaWindow"}
+        weekly: {$ref: "#/components/schemas/QuotaWindow"}
+        imported: {$ref: "#/components/schemas/ImportedWork"}
+
+    Quotas:
+      type: object
+      required: [quotas, from, to]
+      properties:
+        quotas: {type: array, items: {$ref: "#/components/schemas/Quota"}}
+        from: {$ref: "#/components/schemas/Time"}
+        to: {$ref: "#/components/schemas/Time"}
+
+    QuotaMeter:
+      type: object
+      additionalProperties: false
+      properties:
+        used_percent: {type: number, minimum: 0, maximum: 10000}
+        resets_at: {allOf: [{$ref: "#/components/schemas/Time"}], description: "Required unless nothing is used"}
+
+    QuotaReading:
+      type: object
+      additionalProperties: false
+      required: [as_of]
+      properties:
+        tier: {type: string}
+        as_of: {$ref: "#/components/schemas/Time"}
+        window: {$ref: "#/components/schemas/QuotaMeter"}
+        weekly: {$ref: "#/components/schemas/QuotaMeter"}
+
+    QuotaReported:
+      type: object
+      required: [result, quota]
+      properties:
+        result: {type: string, enum: [newest, late, repeated]}
+        quota: {allOf: [{$ref: "#/components/schemas/Quota"}], description: "Without the figures of a range"}
+
+    QuotaHistory:
+      type: object
+      required: [user, readings]
+      properties:
+        user: {type: string}
+        readings: {type: array, items: {$ref: "#/components/schemas/QuotaReading"}}
+
+    LogRecord:
+      type: object
+      additionalProperties: false
+      required: [id, conversation, root, at]
+      properties:
+        id: {type: string, pattern: '^[0-9a-f]{32}$', description: A hash of the record's identity}
+        conversation: {type: string}
+        root: {type: string, description: "The conversation at the top; its own unless it is a subagent's"}
+        at: {$ref: "#/components/schemas/Time"}
+        repos: {$ref: "#/components/schemas/Names"}
+        model: {type: string}
+        prompts: {allOf: [{$ref: "#/components/schemas/Count"}], description: "1 for a prompt, and 0 for a call"}
+        input_tokens: {$ref: "#/components/schemas/Count"}
+        cached_tokens: {$ref: "#/components/schemas/Count"}
+        output_tokens: {$ref: "#/components/schemas/Count"}
+        reasoning_tokens: {$ref: "#/components/schemas/Count"}
+
+    LogBatch:
+      type: object
+      additionalProperties: false
+      required: [records]
+      properties:
+        records: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/LogRecord"}}
+
+    LogImported:
+      type: object
+      required: [added, repeated, routed, unpriced]
+      properties:
+        added: {$ref: "#/components/schemas/Count"}
+        repeated: {$ref: "#/components/schemas/Count"}
+        routed: {allOf: [{$ref: "#/components/schemas/Count"}], description: "Of conversations that went through the gateway"}
+        unpriced: {allOf: [{$ref: "#/components/schemas/Count"}], description: "Among those added"}
+
+    BypassRow:
+      type: object
+      required: [repo, repos, class_today, user, model, trained, first_at, last_at, conversations, calls, unpriced_calls, prompts, input_tokens, cached_tokens, output_tokens, reasoning_tokens, worth_usd]
+      properties:
+        repo: {type: string, description: "The strictest remote; empty if that is an unknown one"}
+        repos: {$ref: "#/components/schemas/Names"}
+        class_today: {$ref: "#/components/schemas/Class"}
+        user: {type: string}
+        model: {type: string}
+        trained: {type: string, enum: [certainly, possibly]}
+        first_at: {$ref: "#/components/schemas/Time"}
+        last_at: {$ref: "#/components/schemas/Time"}
+        conversations: {$ref: "#/components/schemas/Count"}
+        calls: {$ref: "#/components/schemas/Count"}
+        unpriced_calls: {allOf: [{$ref: "#/components/schemas/Count"}], description: "Of models that the catalogue lacks"}
+        prompts: {$ref: "#/components/schemas/Count"}
+        input_tokens: {$ref: "#/components/schemas/Count"}
+        cached_tokens: {$ref: "#/components/schemas/Count"}
+        output_tokens: {$ref: "#/components/schemas/Count"}
+        reasoning_tokens: {$ref: "#/components/schemas/Count"}
+        worth_usd: {allOf: [{$ref: "#/components/schemas/Money"}], description: "At pay-as-you-go prices; it is not spend"}
+
     ExposureRow:
       type: object
       required: [repo, user, rule, model, class, class_today, calls, in_flight, input_tokens, first_at, last_at]
@@ -705,10 +888,11 @@ components:
 
     Exposure:
       type: object
-      required: [rows, not_open]
+      required: [rows, bypassed, not_open]
       properties:
         rows: {type: array, items: {$ref: "#/components/schemas/ExposureRow"}}
-        not_open: {allOf: [{$ref: "#/components/schemas/Names"}], description: The repos of the rows that are not open today}
+        bypassed: {type: array, items: {$ref: "#/components/schemas/BypassRow"}, description: Imported work in repos that are not open today}
+        not_open: {allOf: [{$ref: "#/components/schemas/Names"}], description: The repos of both lists that are not open today}
 
     GuardIndex:
       type: object

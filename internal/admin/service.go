@@ -15,6 +15,7 @@ import (
 	"example.com/tiergate/internal/guard"
 	"example.com/tiergate/internal/ledger"
 	"example.com/tiergate/internal/policy"
+	"example.com/tiergate/internal/quota"
 	"example.com/tiergate/ratelimit"
 )
 
@@ -32,6 +33,7 @@ type Runtime interface {
 	Current() Snapshot
 	// Reload reads the settings again. Its error is shown to an admin, and means that nothing changed.
 	Reload(ctx context.Context, actor string) error
+	Quotas() *quota.Tracker
 }
 
 // Deps are the parts of the gateway that the API reads and changes.

@@ -17,6 +17,7 @@ import (
 	"example.com/tiergate/config"
 	"example.com/tiergate/internal/guard"
 	"example.com/tiergate/internal/ledger"
+	"example.com/tiergate/internal/quota"
 	"example.com/tiergate/ratelimit"
 )
 
@@ -25,6 +26,7 @@ type Sources struct {
 	Ledger  *ledger.Ledger
 	Limiter *ratelimit.Limiter
 	Guard   *guard.Guard
+	Quotas  *quota.Tracker
 	// Config returns the settings in effect. New does not call it.
 	Config func() *config.Config
 }

@@ -20,6 +20,7 @@ import (
 	"example.com/tiergate/internal/ledger"
 	"example.com/tiergate/internal/metrics"
 	"example.com/tiergate/internal/policy"
+	"example.com/tiergate/internal/quota"
 	"example.com/tiergate/internal/store"
 	"example.com/tiergate/pricing"
 	"example.com/tiergate/ratelimit"
@@ -32,6 +33,7 @@ type fixture struct {
 	db      *store.DB
 	ledger  *ledger.Ledger
 	limiter *ratelimit.Limiter
+	quotas  *quota.Tracker
 	config  atomic.Pointer[config.Config]
 }
 
@@ -62,7 +64,8 @@ func open(t testing.TB) *fixture {
 	t.Cleanup(func() { _ = f.ledger.Close() }) // and then this fails
 	g := guard.Open(t.Context(), f.db, guard.Options{})
 	t.Cleanup(g.Close)
-	f.Metrics = metrics.New(metrics.Sources{Ledger: f.ledger, Limiter: f.limiter, Guard: g, Config: f.config.Load})
+	f.quotas = quota.New(f.db, f.ledger.Reports(), nil)
+	f.Metrics = metrics.New(metrics.Sources{Ledger: f.ledger, Limiter: f.limiter, Guard: g, Quotas: f.quotas, Config: f.config.Load})
 	return f
 }
 

@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"go.yaml.in/yaml/v3"
 
 	"example.com/tiergate/internal/ledger"
 	"example.com/tiergate/internal/metrics"
+	"example.com/tiergate/internal/quota"
 )
 
 // A family is one metric as it is served.
@@ -39,6 +41,9 @@ func served(t *testing.T) (string, map[string]family) {
 		f.Call(call, metrics.Timing{})
 	}
 	f.UpstreamError(standard, 503)
+	meter := quota.Meter{Used: 85, ResetsAt: time.Now().Add(time.Hour)}
+	_, err := f.quotas.Report(t.Context(), quota.Owner{User: "dev-01"}, quota.Reading{AsOf: time.Now(), Meters: [2]quota.Meter{meter, meter}})
+	must(t, err)
 	page, families := f.scrape(t), map[string]family{}
 	for _, line := range typeLine.FindAllStringSubmatch(page, -1) {
 		families[line[1]] = family{line[2], map[string][]string{}}

@@ -25,6 +25,8 @@ type state struct {
 	limit, limitUsed, limitOutside, paused, queueCalls, queueBytes               gauge
 	budgetLimit, budgetSpent, budgetHeld, budgetReset, subjects, exhausted       gauge
 	auditPending, auditBroken                                                    gauge
+
+	quota quotaGauges
 }
 
 type hashedConfig struct {
@@ -64,6 +66,7 @@ func newState(sources Sources) *state {
 
 	s.auditPending = s.gauge("audit_unsealed_rows", "Settled calls and events that are not yet in the audit chain.")
 	s.auditBroken = s.gauge("audit_chain_broken", "1 if this replica's last check of the chain found a flaw.")
+	s.quota = s.newQuotaGauges()
 	return s
 }
 
@@ -105,6 +108,7 @@ func (s *state) Collect(out chan<- prometheus.Metric) {
 	if accounts, err := s.Ledger.Budgets(ctx); err == nil {
 		s.collectBudgets(out, accounts)
 	}
+	s.collectQuotas(ctx, out, cfg)
 }
 
 // hashOf spares each scrape from printing a long policy.
