@@ -262,3 +262,23 @@ func TestCallsWithoutAReplicaAreReaped(t *testing.T) {
 		t.Errorf("booked %+v", got)
 	}
 }
+
+func TestRetriesInAnOutageCrowdOutNoMark(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, db *store.DB) {
+		l, ctx := startLedger(t, db), t.Context()
+		runSQL(t, db, `ALTER TABLE ledger_head RENAME TO away`)
+		for range maxBacklog / 2 {
+			if l.Mark(ctx, "user-a", []string{"retried"}) == nil || l.Vouch(ctx, "user-a", "open") == nil {
+				t.Fatal("a write succeeded during the outage")
+			}
+		}
+		if l.Mark(ctx, "user-a", []string{"late"}) == nil {
+			t.Fatal("Mark succeeded during the outage")
+		}
+		runSQL(t, db, `ALTER TABLE away RENAME TO ledger_head`)
+		noError(t, l.Close())
+		l = startLedger(t, db)
+		wantStanding(t, l, "user-a", "retried", Marked)
+		wantStanding(t, l, "user-a", "late", Marked)
+	})
+}

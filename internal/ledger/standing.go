@@ -46,7 +46,6 @@ func keyOf(user, id string) conversationKey {
 func (l *Ledger) Conversations(ctx context.Context, user string, ids []string) (map[string]Standing, error) {
 	now := time.Now()
 	standings := make(map[string]Standing, len(ids))
-	var renewals []store.Statement
 	for _, id := range ids {
 		key := keyOf(user, id)
 		known, err := l.standingOf(ctx, key, now)
@@ -58,12 +57,9 @@ func (l *Ledger) Conversations(ctx context.Context, user string, ids []string) (
 		}
 		standings[id] = known.standing
 		if now.Sub(known.usedAt) >= renewEvery {
-			renewals = append(renewals, raiseStanding(key, known.standing, now))
+			l.writer.enqueue(standingJob(known.standing, now, key))
 			l.standings.raise(key, remembered{standing: known.standing, usedAt: now, unsaved: known.unsaved})
 		}
-	}
-	if len(renewals) > 0 {
-		l.writer.enqueue(&job{kind: writeState, statements: renewals})
 	}
 	return standings, nil
 }
@@ -94,19 +90,18 @@ func (l *Ledger) standingOf(ctx context.Context, key conversationKey, now time.T
 func (l *Ledger) Mark(_ context.Context, user string, ids []string) error {
 	now := time.Now()
 	var keys []conversationKey
-	var marks []store.Statement
 	for _, id := range ids {
 		key := keyOf(user, id)
 		if known, _, _ := l.standings.get(key, now); known.covers(Marked, now) || slices.Contains(keys, key) {
 			continue
 		}
 		l.standings.raise(key, remembered{standing: Marked, usedAt: now, unsaved: true})
-		keys, marks = append(keys, key), append(marks, raiseStanding(key, Marked, now))
+		keys = append(keys, key)
 	}
-	if len(marks) == 0 {
+	if len(keys) == 0 {
 		return nil
 	}
-	if err := l.writer.submit(&job{kind: writeState, statements: marks}); err != nil {
+	if err := l.writer.submit(standingJob(Marked, now, keys...)); err != nil {
 		return err
 	}
 	for _, key := range keys {
@@ -130,11 +125,24 @@ func (l *Ledger) Vouch(ctx context.Context, user, id string) error {
 		return nil
 	}
 	standing := max(known.standing, OpenFromStart)
-	if err := l.writer.submit(&job{kind: writeState, statements: []store.Statement{raiseStanding(key, standing, now)}}); err != nil {
+	if err := l.writer.submit(standingJob(standing, now, key)); err != nil {
 		return err
 	}
 	l.standings.learn(key, remembered{standing: standing, usedAt: now}, epoch)
 	return nil
+}
+
+// standingJob writes the standing of conversations. Only a mark has to outlast
+// an outage: without the rest, a later call is at worst kept off Contributor.
+func standingJob(s Standing, now time.Time, keys ...conversationKey) *job {
+	j := &job{kind: writeState}
+	for _, key := range keys {
+		j.statements = append(j.statements, raiseStanding(key, s, now))
+		if s == Marked {
+			j.fact += string(key[:])
+		}
+	}
+	return j
 }
 
 // raiseStanding renews a conversation. A mark in the store stays, unless it has expired.

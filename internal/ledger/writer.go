@@ -26,8 +26,8 @@ const (
 	closeWait = 5 * time.Second
 	// backlogStep is how much of the backlog one commit carries.
 	backlogStep = 500
-	// maxBacklog bounds what an outage can add to the backlog. Settlements are
-	// kept beyond it: no call begins during an outage, so they cannot pile up.
+	// maxBacklog bounds the facts that an outage can add to the backlog. Settlements
+	// need no bound: no call begins during an outage, so they cannot pile up.
 	maxBacklog = 20_000
 )
 
@@ -52,7 +52,10 @@ type job struct {
 	charge     charge // the hold of an attempt, or the cost of a call
 	args       []any  // the row; a final one starts with a place for its seq
 	statements []store.Statement
-	book       *book
+	// fact names what a writeState job records, if that must outlast an outage.
+	// The backlog keeps one job for each fact, however often callers retry.
+	fact string
+	book *book
 
 	err error // the result
 }
@@ -75,13 +78,14 @@ type writer struct {
 	closed    bool
 
 	// The rest belongs to run.
-	backlog     []*job // jobs that must outlast an outage
+	backlog     []*job          // jobs that must outlast an outage
+	facts       map[string]bool // those of the backlog
 	lingerUntil time.Time
 }
 
 func newWriter(db *store.DB, log *slog.Logger, replica int64, budgets *budgets) *writer {
 	return &writer{
-		db: db, log: log, replica: replica, budgets: budgets,
+		db: db, log: log, replica: replica, budgets: budgets, facts: map[string]bool{},
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}), committed: make(chan struct{}),
 	}
 }
@@ -198,6 +202,9 @@ func (w *writer) commit(ctx context.Context, jobs []*job) {
 		w.log.Info("the ledger can write again")
 	}
 	if err == nil {
+		for _, j := range w.backlog[:old] {
+			delete(w.facts, j.fact)
+		}
 		w.backlog = slices.Delete(w.backlog, 0, old)
 		b.succeeded()
 		return
@@ -216,8 +223,10 @@ func (w *writer) commit(ctx context.Context, jobs []*job) {
 // commit was sent to a server, it may have been made all the same.
 func (w *writer) keep(j job, sent bool) {
 	switch {
-	case j.kind == settleCall, j.kind == writeState && len(w.backlog) < maxBacklog:
+	case j.kind == settleCall:
 		w.backlog = append(w.backlog, &j)
+	case j.fact != "" && !w.facts[j.fact] && len(w.facts) < maxBacklog:
+		w.backlog, w.facts[j.fact] = append(w.backlog, &j), true
 	case j.kind == beginCall && j.err == nil && sent && w.db.Shared():
 		w.backlog = append(w.backlog, &job{kind: discardCall, entry: j.entry})
 	}
