@@ -35,7 +35,7 @@ func readCodex(args arguments) (intent, error) {
 			if isFolder(dir) {
 				in.added = append(in.added, dir) // the user may have meant this one
 			}
-			dir = filepath.Join(args.last("-C", "--cd"), dir)
+			dir = under(args.last("-C", "--cd"), dir)
 		}
 		in.added = append(in.added, dir)
 	}

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -40,13 +41,10 @@ func readOpencode(args arguments) (intent, error) {
 		}
 	}
 	for _, file := range args.lists("-f", "--file") {
-		if !filepath.IsAbs(file) {
-			file = filepath.Join(args.last("--dir"), file)
+		if file = under(args.last("--dir"), file); !isFolder(file) {
+			file, _ = filepath.Split(file)
 		}
-		if !isFolder(file) {
-			file = filepath.Dir(file)
-		}
-		in.added = append(in.added, file)
+		in.added = append(in.added, cmp.Or(file, "."))
 	}
 	return in, nil
 }

@@ -45,12 +45,41 @@ func Inspect(ctx context.Context, dirs ...string) (Evidence, error) {
 		dirs = []string{"."}
 	}
 	for _, dir := range dirs {
-		s.folder(ctx, dir)
+		for _, meant := range meaningsOf(dir) {
+			s.folder(ctx, meant)
+		}
 	}
 	if err := ctx.Err(); err != nil {
 		return Evidence{}, err
 	}
 	return s.found, nil
+}
+
+// meaningsOf returns the folders that a path may stand for. After a link, ".."
+// leads to one place for a shell, and to others for a program or the system.
+func meaningsOf(path string) []string {
+	logical, _ := filepath.Abs(path)
+	here, _ := os.Getwd()
+	here, _ = filepath.EvalSymlinks(here)
+	followed, _ := filepath.EvalSymlinks(path)
+	var found []string
+	for _, dir := range []string{logical, path, followed} {
+		if dir = filepath.Clean(under(here, dir)); dir != "." && isFolder(dir) && !slices.Contains(found, dir) {
+			found = append(found, dir)
+		}
+	}
+	if len(found) == 0 {
+		return []string{path}
+	}
+	return found
+}
+
+// under returns path as seen from dir. Unlike filepath.Join, it leaves ".." in.
+func under(dir, path string) string {
+	if dir == "" || path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return dir + string(filepath.Separator) + path
 }
 
 func (e *Evidence) add(repo string) {

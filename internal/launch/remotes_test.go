@@ -141,6 +141,22 @@ func TestInspect(t *testing.T) {
 	}
 }
 
+func TestInspectFollowsEveryMeaningOfDotDot(t *testing.T) {
+	home := workspace(t, `mkdir real; repo real/app https://github.com/acme/app; ln -s real/app app
+repo lib https://github.com/acme/open; repo real/lib https://github.com/acme/private; repo real/only https://github.com/acme/only`)
+	for _, c := range []struct{ from, dir, want string }{
+		{"app", "../lib", "github.com/acme/open github.com/acme/private"},
+		{"app", "../only", "github.com/acme/only"},
+		{".", "app/../lib", "github.com/acme/open github.com/acme/private"},
+		{"real/app", "../lib", "github.com/acme/private"},
+	} {
+		t.Chdir(filepath.Join(home, c.from)) // which sets PWD, as a shell does
+		if got, err := launch.Remotes(t.Context(), c.dir); err != nil || strings.Join(got, " ") != c.want {
+			t.Errorf("%s from %s: got %q, %v; want %s", c.dir, c.from, got, err, c.want)
+		}
+	}
+}
+
 func TestRemotesIgnoresTheRepositoryOfAGitHook(t *testing.T) {
 	home := workspace(t, "repo open https://github.com/acme/open; repo private https://github.com/acme/private")
 	t.Setenv("GIT_DIR", filepath.Join(home, "open", ".git"))
