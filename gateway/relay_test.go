@@ -7,6 +7,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"strings"
 	"testing"
@@ -125,6 +126,16 @@ func TestEventsAreNotHeldBackAndSilenceIsFilled(t *testing.T) {
 			response.Body.Close()
 			equal(t, "outcome", r.row(response.Header).Outcome, "completed")
 		}
+	})
+}
+
+func TestAWriterThatCannotFlushStillGetsTheWholeStream(t *testing.T) {
+	bubble(t, rules, func(t *testing.T, r *rig) {
+		req := httptest.NewRequest(http.MethodPost, string(chat), strings.NewReader(chat.body(standard, "hello", `"stream":true`)))
+		req.Header.Set("X-Api-Key", r.key)
+		recorder := httptest.NewRecorder()
+		r.gateway.ServeHTTP(struct{ http.ResponseWriter }{recorder}, req)
+		contains(t, recorder.Body.String(), "data: [DONE]")
 	})
 }
 

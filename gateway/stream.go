@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -199,7 +200,7 @@ func (s *stream) flush() {
 		return
 	}
 	s.unflushed = false
-	if err := s.control.Flush(); err != nil {
+	if err := s.control.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
 		s.gone = true
 	}
 	if !s.meter.Ended() {
