@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"iter"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -96,7 +97,14 @@ func (v value) unquoted() []byte {
 	return text
 }
 
-func (v value) text() string { return string(v.unquoted()) }
+// text is unquoted as any JSON reader gives it, with U+FFFD for each byte that is not UTF-8.
+func (v value) text() string {
+	text := v.unquoted()
+	if !utf8.Valid(text) {
+		text, _ = jsontext.AppendUnquote(nil, v)
+	}
+	return string(text)
+}
 
 func (v value) is(text string) bool { return string(v.unquoted()) == text }
 
