@@ -87,3 +87,6 @@ func (a arguments) firstWord(valueFlags ...string) string {
 	}
 	return ""
 }
+
+// overrides reports whether a dotted key names the setting, or a table that holds it.
+func overrides(key, setting string) bool { return strings.HasPrefix(setting+".", key+".") }

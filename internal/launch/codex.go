@@ -2,11 +2,14 @@ package launch
 
 import (
 	"cmp"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 )
+
+const codexProvider = "model_providers.tiergate."
 
 func codex() Agent {
 	return Agent{Name: "codex", read: readCodex, configure: configureCodex, command: codexCommand, file: codexFile, namesRemotes: true}
@@ -25,6 +28,10 @@ func readCodex(args arguments) (intent, error) {
 			in.model = value
 		case key == "model_provider" && value != "tiergate":
 			return intent{}, bypassError("codex", "-c model_provider")
+		case overrides(key, codexProvider+"base_url"):
+			return intent{}, bypassError("codex", "-c "+key)
+		case overrides(key, codexProvider+"env_http_headers"), isLabel(strings.TrimPrefix(key, codexProvider+"env_http_headers.")):
+			return intent{}, fmt.Errorf("%q would take the labels off the calls; leave it out, or run codex without tiergate", "-c "+key)
 		}
 	}
 	in.model = cmp.Or(args.last("-m", "--model"), in.model)
@@ -55,20 +62,19 @@ func configureCodex(t Target, e *Environment) error {
 
 // codexSettings are lines of TOML. The key and the labels are named, not given.
 func codexSettings(t Target) []string {
-	const provider = "model_providers.tiergate."
 	settings := []string{
 		`model_provider="tiergate"`,
 		"model=" + quoteJSON(t.Model),
 		// The daemon outlives a run, and would put its key and repo on the next one's calls.
 		"features.daemon_auto_start=false",
-		provider + `name="tiergate"`,
-		provider + "base_url=" + quoteJSON(t.baseURL()),
-		provider + `wire_api="responses"`,
-		provider + "env_key=" + quoteJSON(keyVariable),
-		provider + "stream_idle_timeout_ms=" + strconv.FormatInt(idleLimit.Milliseconds(), 10),
+		codexProvider + `name="tiergate"`,
+		codexProvider + "base_url=" + quoteJSON(t.baseURL()),
+		codexProvider + `wire_api="responses"`,
+		codexProvider + "env_key=" + quoteJSON(keyVariable),
+		codexProvider + "stream_idle_timeout_ms=" + strconv.FormatInt(idleLimit.Milliseconds(), 10),
 	}
 	for _, l := range t.labels() {
-		settings = append(settings, provider+"env_http_headers."+l.header+"="+quoteJSON(l.variable))
+		settings = append(settings, codexProvider+"env_http_headers."+l.header+"="+quoteJSON(l.variable))
 	}
 	return settings
 }

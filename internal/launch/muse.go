@@ -19,7 +19,7 @@ func readMuse(args arguments) (intent, error) {
 	}
 	for _, override := range args.values("-c", "--config") {
 		key, _, _ := strings.Cut(override, "=")
-		if key == "endpoint_transport" || key == "endpoint_transport.base_url" {
+		if key = strings.TrimSpace(key); overrides(key, "endpoint_transport.base_url") {
 			return intent{}, bypassError("muse", "-c "+key)
 		}
 	}

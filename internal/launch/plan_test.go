@@ -50,6 +50,7 @@ func TestPlanNamesEveryFolderThatTheAgentIsGiven(t *testing.T) {
 	home := workspace(t, checkouts)
 	for _, c := range []struct{ dir, command, want string }{
 		{"open", "codex exec hello", "open"},
+		{"open", "codex -c model_providers.tiergate.stream_max_retries=1 -c model_providers.other.base_url=x", "open"},
 		{"open", "/opt/bin/Codex.exe", "open"},
 		{"open", "codex -C ../private", "private open"},
 		{"open", "codex exec -C../private", "private open"},
@@ -98,6 +99,8 @@ func TestPlanRefusesWhatWouldPassTheGateway(t *testing.T) {
 	workspace(t, "")
 	for _, command := range []string{
 		"codex --oss", "codex exec --remote=ws://127.0.0.1:1", "codex --cloud", `codex -c model_provider="openai"`,
+		"codex exec -c model_providers.tiergate.base_url=x", "codex -c model_providers.tiergate={}", "codex --config=model_providers={}",
+		"codex -c model_providers.tiergate.env_http_headers={}", "codex -c model_providers.tiergate.env_http_headers.X-Tiergate-Repo=x",
 		"claude --cloud", "claude --desktop", "opencode attach http://127.0.0.1:1", "opencode run --attach http://127.0.0.1:1",
 		"muse --base-url http://127.0.0.1:1", "muse exec -c endpoint_transport.base_url=x", "muse usage",
 	} {
