@@ -87,6 +87,7 @@ func (d *Dashboard) routes() []route {
 		{pattern: "GET /ui/policy", section: "policy", title: "Policy", filtered: true, params: policyParams(), answer: d.policy},
 		{pattern: "POST /ui/policy/verify", section: "policy", title: "Audit chain", answer: d.verify},
 		{pattern: "GET /ui/limits", section: "limits", title: "Limits and budgets", params: []string{"budget", "page"}, answer: d.limits},
+		{pattern: "GET /ui/subscriptions", section: "subscriptions", title: "Subscriptions", params: []string{"user", "team", "page"}, answer: d.subscriptions},
 		{pattern: "GET /ui/keys", section: keys, title: "Keys", params: []string{"show", "q", "page"}, answer: d.listKeys},
 		{pattern: "GET /ui/keys/new", section: keys, title: "New key", answer: d.askKey},
 		{pattern: "POST /ui/keys/new", section: keys, title: "New key", answer: d.createKey},

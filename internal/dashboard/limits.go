@@ -72,7 +72,9 @@ func budgetLists(budgets []api.Budget) (lists []budgetList) {
 		lists[at].Amounts = append(lists[at].Amounts, row)
 	}
 	for _, list := range lists {
-		slices.SortFunc(list.Amounts, func(a, b budgetRow) int { return cmp.Or(cmp.Compare(b.Spent, a.Spent), cmp.Compare(a.Subject, b.Subject)) })
+		slices.SortFunc(list.Amounts, func(a, b budgetRow) int {
+			return cmp.Or(cmp.Compare(b.Spent, a.Spent), cmp.Compare(a.Subject, b.Subject))
+		})
 	}
 	return lists
 }

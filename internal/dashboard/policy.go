@@ -1,6 +1,8 @@
 package dashboard
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -23,6 +25,9 @@ type policyPage struct {
 	Pager   pager
 	Exposed int64
 	Recent  []recentList
+
+	Bypassed     []api.BypassRow
+	MoreBypassed int64
 
 	Explanation *api.Explanation // nil until something is tried
 	TryProblem  string
@@ -54,6 +59,9 @@ func (d *Dashboard) policy(v *visit) error {
 	if page.Recent, err = d.interventions(v, reach.Total); err != nil {
 		return err
 	}
+	if page.Bypassed, page.MoreBypassed, err = d.bypassed(v); err != nil {
+		return err
+	}
 	if v.caller.Has(auth.Viewer) {
 		state, err := d.service.Safeguards(v.ctx(), v.caller)
 		if err != nil {
@@ -63,6 +71,19 @@ func (d *Dashboard) policy(v *visit) error {
 	}
 	page.Explanation, page.TryProblem = d.try(v)
 	return v.show("policy", page)
+}
+
+// bypassed returns the gravest work outside the gateway, and how many rows it left out. It
+// ignores the range: logs are imported late, and old work is news when it arrives.
+func (d *Dashboard) bypassed(v *visit) ([]api.BypassRow, int64, error) {
+	f := v.picked.filter
+	rows, err := d.service.Bypassed(v.ctx(), v.caller, api.Filter{User: f.User, Team: f.Team, Repo: f.Repo})
+	// "certainly" sorts before "possibly".
+	slices.SortStableFunc(rows, func(a, b api.BypassRow) int {
+		return cmp.Or(cmp.Compare(a.Trained, b.Trained), b.LastAt.Compare(a.LastAt))
+	})
+	shown := min(len(rows), reposPerPage)
+	return rows[:shown], int64(len(rows) - shown), err
 }
 
 func (d *Dashboard) interventions(v *visit, total api.Totals) ([]recentList, error) {

@@ -104,6 +104,7 @@ func (f frame) Nav() []navItem {
 		{"explore", "Explore", ranged.At(explorePath)},
 		{"policy", "Policy", ranged.At("/ui/policy")},
 		{"limits", "Limits and budgets", address{path: "/ui/limits"}},
+		{"subscriptions", "Subscriptions", address{path: "/ui/subscriptions"}},
 		{"keys", "Keys", address{path: "/ui/keys"}},
 	}
 }

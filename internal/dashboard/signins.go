@@ -50,15 +50,15 @@ func (s signIns) add(ctx context.Context, kind tokenKind, who identity) (token s
 	}
 	token, now := rand.Text(), time.Now()
 	return token, s.db.Write(ctx, func(tx *store.Tx) error {
-		if err := tx.Lock(ctx, "signins"); err != nil {
+		if err := tx.Lock(ctx, "sign_ins"); err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, `DELETE FROM signins WHERE expires_at <= $1 OR hash IN (
-			SELECT hash FROM signins WHERE user_name = $2 AND key_id = $3 ORDER BY expires_at DESC LIMIT $4 OFFSET $5)`,
+		if _, err := tx.ExecContext(ctx, `DELETE FROM sign_ins WHERE expires_at <= $1 OR hash IN (
+			SELECT hash FROM sign_ins WHERE user_name = $2 AND key_id = $3 ORDER BY expires_at DESC LIMIT $4 OFFSET $5)`,
 			now.UnixMicro(), who.user, who.keyID, maxSignIns, maxSignIns-1); err != nil {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO signins (hash, kind, key_id, issuer, user_name, group_names, expires_at)
+		_, err := tx.ExecContext(ctx, `INSERT INTO sign_ins (hash, kind, key_id, issuer, user_name, group_names, expires_at)
 			VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 			hashOf(token), string(kind), who.keyID, who.issuer, who.user, string(groups), now.Add(signInLifetime).UnixMicro())
 		return err
@@ -71,7 +71,7 @@ func (s signIns) find(ctx context.Context, kind tokenKind, token string) (who id
 		return who, auth.ErrInvalid
 	}
 	var groups string
-	err = s.db.QueryRowContext(ctx, `SELECT key_id, issuer, user_name, group_names FROM signins WHERE hash = $1 AND kind = $2 AND expires_at > $3`,
+	err = s.db.QueryRowContext(ctx, `SELECT key_id, issuer, user_name, group_names FROM sign_ins WHERE hash = $1 AND kind = $2 AND expires_at > $3`,
 		hashOf(token), string(kind), time.Now().UnixMicro()).Scan(&who.keyID, &who.issuer, &who.user, &groups)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
@@ -86,7 +86,7 @@ func (s signIns) find(ctx context.Context, kind tokenKind, token string) (who id
 // remove ends a sign-in, and reports whether it was this call that did.
 func (s signIns) remove(ctx context.Context, token string) (removed bool, err error) {
 	err = s.db.Write(ctx, func(tx *store.Tx) error {
-		result, err := tx.ExecContext(ctx, `DELETE FROM signins WHERE hash = $1`, hashOf(token))
+		result, err := tx.ExecContext(ctx, `DELETE FROM sign_ins WHERE hash = $1`, hashOf(token))
 		if err != nil {
 			return err
 		}

@@ -30,9 +30,9 @@ const settings = `data_dir: %q
 upstreams:
   - {id: meta, base_url: "%s/v1", api_key_env: ` + providerKeyEnv + `}
 budgets:
-  - {id: org, usd: 1500, period: month}
-  - {id: each-user, per: user, usd: 40, period: day}
-  - {id: payments, team: payments, usd: 100, period: week, warn_only: true}
+  - {id: org, usd: 900, period: month}
+  - {id: each-user, per: user, usd: 20, period: day}
+  - {id: payments, team: payments, usd: 40, period: week, warn_only: true}
 ` + sample.Rules
 
 // A Demo is a running gateway and simulator, with a store that Close deletes.
