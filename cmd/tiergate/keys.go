@@ -135,6 +135,10 @@ func newKeysListCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), list)
 		}
+		if len(list.Keys) == 0 {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "No key matches.")
+			return err
+		}
 		t := newTable("ID", "USER", "TEAM", "ROLE", "NAME", "STATUS", "CREATED", "LIMITS")
 		for _, k := range list.Keys {
 			t.add(k.ID, k.User, k.Team, k.Role, k.Name, k.Status, localTime(k.CreatedAt), strings.Join(keyLimits(k.Grant), ", "))

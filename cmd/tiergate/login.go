@@ -23,27 +23,31 @@ const maxKeyBytes = 64 << 10
 
 func newLoginCommand() *cobra.Command {
 	var forget bool
+	var address, key string
 	cmd := &cobra.Command{
 		Use:   "login [URL]",
 		Short: "Save the gateway's URL and your key",
 		Long: `Check a key with the gateway, then save both in a file that only you can read.
 
-The key is typed at a prompt, piped in, or taken from TIERGATE_KEY; it is never an
-argument, which the shell's history would keep. Without URL, the gateway is
-TIERGATE_URL or the one saved before. While those two variables are set they
+The key is typed at a prompt, piped in, or taken from TIERGATE_KEY. Prefer those to
+--key, which the shell's history and the process list show. Without URL, the gateway
+is TIERGATE_URL or the one saved before. While those two variables are set they
 outrank the saved login, and the saved key goes to no URL but its own.`,
 		Example: `  tiergate login https://tiergate.example.com
   tiergate login https://tiergate.example.com < key.txt
   tiergate login --forget`,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 1 || forget && len(args) > 0 {
+			if address != "" && len(args) > 0 {
+				return errors.New("name the gateway once: as an argument or with --url")
+			}
+			if len(args) > 1 || forget && (len(args) > 0 || address != "" || key != "") {
 				return errors.New("login takes one URL, or --forget; the key is typed at the prompt or piped in")
 			}
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !forget {
-				return logIn(cmd, args)
+				return logIn(cmd, cmp.Or(address, strings.Join(args, "")), key)
 			}
 			if err := launch.ForgetLogin(); err != nil {
 				return err
@@ -52,13 +56,15 @@ outrank the saved login, and the saved key goes to no URL but its own.`,
 			return nil
 		},
 	}
+	cmd.Flags().StringVar(&address, "url", "", "the gateway's `URL`, in place of the argument")
+	cmd.Flags().StringVar(&key, "key", "", "your `key`, in place of the prompt")
 	cmd.Flags().BoolVar(&forget, "forget", false, "remove the saved login")
 	return cmd
 }
 
-func logIn(cmd *cobra.Command, args []string) error {
+func logIn(cmd *cobra.Command, address, key string) error {
 	saved, _ := launch.SavedLogin() // a damaged one is about to be replaced
-	raw := cmp.Or(strings.Join(args, ""), os.Getenv("TIERGATE_URL"), saved.URL)
+	raw := cmp.Or(address, os.Getenv("TIERGATE_URL"), saved.URL)
 	if raw == "" {
 		return errors.New(`name the gateway, as in "tiergate login https://tiergate.example.com"`)
 	}
@@ -69,9 +75,10 @@ func logIn(cmd *cobra.Command, args []string) error {
 	if inTheClear(root) {
 		fmt.Fprintln(cmd.ErrOrStderr(), "tiergate: this URL is not https, so the key and your code will cross the network unencrypted")
 	}
-	key, err := askForKey(cmd, root)
-	if err != nil {
-		return err
+	if key == "" || key == "-" {
+		if key, err = askForKey(cmd, root); err != nil {
+			return err
+		}
 	}
 	login, err := launch.NewLogin(root, key)
 	if err != nil {

@@ -39,14 +39,11 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w (see %q)", err, cmd.CommandPath()+" --help")
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	group := func(id, title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: id, Title: title})
 		for _, cmd := range commands {
 			cmd.GroupID = id
-			refuseUnknownSubcommands(cmd)
 			root.AddCommand(cmd)
 		}
 	}
@@ -59,15 +56,11 @@ func newRootCommand() *cobra.Command {
 		newBackupCommand(), newMoveCommand())
 	root.SetHelpCommandGroupID("anyone")
 	root.SetCompletionCommandGroupID("anyone")
-	return root
-}
-
-// refuseUnknownSubcommands makes "tiergate audit verfy" fail. Left alone, cobra
-// prints help and succeeds, which a script would take for a pass.
-func refuseUnknownSubcommands(cmd *cobra.Command) {
-	if cmd.Runnable() {
-		return
+	root.InitDefaultCompletionCmd()
+	explainMisuse(root)
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = knownTopic
 	}
-	cmd.Args = cobra.NoArgs
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	return root
 }

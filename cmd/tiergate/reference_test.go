@@ -32,7 +32,9 @@ func describe(page *strings.Builder, cmd *cobra.Command) {
 		page.WriteString("```\n")
 	}
 	for _, sub := range cmd.Commands() {
-		describe(page, sub)
+		if sub.Name() != "help" && sub.Name() != "completion" { // cobra's own
+			describe(page, sub)
+		}
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 	"golang.org/x/text/width"
 
 	"example.com/tiergate/pricing"
@@ -43,17 +46,32 @@ func (t *table) add(cells ...string) {
 	t.rows = append(t.rows, row)
 }
 
+// write prints a line for each row, except in a terminal that is too narrow for that.
 func (t *table) write(w io.Writer) error {
+	if file, ok := w.(*os.File); ok {
+		if screen, _, err := term.GetSize(int(file.Fd())); err == nil && screen > 0 {
+			return t.writeWithin(w, screen)
+		}
+	}
+	return t.writeWithin(w, math.MaxInt)
+}
+
+// writeWithin moves the columns that do not fit on the screen to labelled lines under each row.
+func (t *table) writeWithin(w io.Writer, screen int) error {
 	widths := make([]int, len(t.right))
 	for _, row := range t.rows {
 		for i, cell := range row {
 			widths[i] = max(widths[i], columns(cell))
 		}
 	}
+	fit := 1
+	for used := widths[0]; fit < len(widths) && used+2+widths[fit] <= screen; fit++ {
+		used += 2 + widths[fit]
+	}
 	out := bufio.NewWriter(w)
-	for _, row := range t.rows {
+	for n, row := range t.rows {
 		var line strings.Builder
-		for i, cell := range row {
+		for i, cell := range row[:fit] {
 			padding := strings.Repeat(" ", widths[i]-columns(cell))
 			if t.right[i] {
 				cell, padding = padding, cell
@@ -61,8 +79,30 @@ func (t *table) write(w io.Writer) error {
 			line.WriteString(cell + padding + "  ")
 		}
 		fmt.Fprintln(out, strings.TrimRight(line.String(), " "))
+		if n > 0 {
+			writeLabelled(out, t.rows[0][fit:], row[fit:], screen)
+		}
 	}
 	return out.Flush()
+}
+
+// writeLabelled writes the cells that hold something, as many to an indented line as fit.
+func writeLabelled(w io.Writer, headings, cells []string, screen int) {
+	line := ""
+	for i, cell := range cells {
+		if cell == "-" || cell == " " {
+			continue
+		}
+		item := "    " + strings.ToLower(headings[i]) + ": " + cell
+		if line != "" && columns(line+item) > screen {
+			fmt.Fprintln(w, line)
+			line = ""
+		}
+		line += item
+	}
+	if line != "" {
+		fmt.Fprintln(w, line)
+	}
 }
 
 // columns is the width of text in a terminal.
@@ -97,7 +137,7 @@ func plain(text string) string {
 func plainLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = plain(line)
+		lines[i] = plain(strings.ReplaceAll(line, "\t", "    "))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -29,6 +29,34 @@ func TestTableKeepsNamesTextAndColumnsStraight(t *testing.T) {
 	}
 }
 
+func TestTableFoldsWhatANarrowScreenCannotHold(t *testing.T) {
+	table := newTable("USER", ">COST", "MODEL", "NOTE", "TEAM")
+	table.add("dev-01", "$1.00", "muse-spark-1.3", "new", "payments")
+	table.add("ci", "$10.00", "", "", "")
+	for screen, want := range map[int]string{
+		46: "USER      COST  MODEL           NOTE  TEAM\n" +
+			"dev-01   $1.00  muse-spark-1.3  new   payments\n" +
+			"ci      $10.00  -               -     -\n",
+		35: "USER      COST  MODEL\n" +
+			"dev-01   $1.00  muse-spark-1.3\n    note: new    team: payments\n" +
+			"ci      $10.00  -\n",
+		29: "USER      COST\n" +
+			"dev-01   $1.00\n    model: muse-spark-1.3\n    note: new\n    team: payments\n" +
+			"ci      $10.00\n",
+	} {
+		var out strings.Builder
+		if err := table.writeWithin(&out, screen); err != nil || out.String() != want {
+			t.Errorf("in %d columns got\n%s\nwant\n%s(%v)", screen, &out, want, err)
+		}
+	}
+}
+
+func TestErrorsKeepTheirIndents(t *testing.T) {
+	if got, want := plainLines("failed:\n\tfirst\a"), "failed:\n    first\\a"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestJSONIsExactAndSafeInATerminal(t *testing.T) {
 	var out strings.Builder
 	var got []string
