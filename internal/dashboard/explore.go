@@ -14,6 +14,7 @@ import (
 const (
 	explorePath = "/ui/explore"
 	callsPath   = "/ui/calls"
+	csvPath     = "/ui/spend.csv"
 	pageSize    = 50
 )
 
@@ -136,8 +137,6 @@ func (d *Dashboard) groups(v *visit) error {
 }
 
 func (d *Dashboard) spendCSV(v *visit) error {
-	// A faulty request is shown on the page that offers the download.
-	v.here.path, v.picked.path = explorePath, explorePath
 	spend, err := d.service.Spend(v.ctx(), v.caller, v.picked.filter, v.here.Get("by"))
 	if err != nil {
 		return err

@@ -30,6 +30,7 @@ func formats() template.FuncMap {
 		"plural":   plural,
 		"wide":     func(n int) int64 { return int64(n) },
 		"text":     printable,
+		"pieces":   func(name string) []string { return strings.SplitAfter(name, "/") },
 		"heading":  heading,
 		"sentence": sentence,
 		"why":      func(reason string) string { return policy.Reason(reason).Explain() },

@@ -155,7 +155,9 @@ func (v *visitor) send(method, path, body string, headers ...string) reply {
 	resp, err := v.client.Do(req)
 	check(v.t, err)
 	defer resp.Body.Close()
-	return reply{v.t, resp.StatusCode, cmp.Or(resp.Request, req).URL, resp.Header, string(must(io.ReadAll(resp.Body)))}
+	// Without the hints for line breaks, a name is found in the markup as it is written.
+	markup := strings.ReplaceAll(string(must(io.ReadAll(resp.Body))), "<wbr>", "")
+	return reply{v.t, resp.StatusCode, cmp.Or(resp.Request, req).URL, resp.Header, markup}
 }
 
 func (v *visitor) get(path string) reply {

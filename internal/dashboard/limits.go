@@ -23,6 +23,8 @@ type modelRow struct {
 	RPM, TPM meter
 }
 
+func (m modelRow) fullness() portion { return max(m.RPM.More, m.TPM.More) }
+
 // A budgetList is one budget with its amounts, the fullest first.
 type budgetList struct {
 	api.Budget
@@ -47,6 +49,7 @@ func (d *Dashboard) limits(v *visit) error {
 		for _, m := range limits.Models {
 			page.Models = append(page.Models, modelRow{m, newMeter(m.Used.RPM, m.Outside.RPM, m.Limit.RPM), newMeter(m.Used.TPM, m.Outside.TPM, m.Limit.TPM)})
 		}
+		slices.SortStableFunc(page.Models, func(a, b modelRow) int { return cmp.Compare(b.fullness(), a.fullness()) })
 	}
 	budgets, err := d.service.Budgets(v.ctx(), v.caller, api.BudgetQuery{})
 	if err != nil {

@@ -72,7 +72,9 @@ func presetDates(preset string, now time.Time) (from, to string, err error) {
 // pick reads the visit's selection. It is kept even if faulty, so that the page can offer to mend it.
 func (d *Dashboard) pick(v *visit) (err error) {
 	s := &selection{address: v.here}
-	v.picked = s
+	if v.picked = s; s.path == csvPath {
+		s.path = explorePath // a faulty download is mended on the page that offers it
+	}
 	if s.filter, err = api.ParseFilter(s.query); err != nil {
 		return refuse(http.StatusBadRequest, "%v", err)
 	}

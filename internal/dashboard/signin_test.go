@@ -63,9 +63,9 @@ func TestSignInsExpire(t *testing.T) {
 		s := newSite(t, setup{inProcess: true})
 		expiry := time.Now().Add(time.Hour).Format(time.RFC3339)
 		brief := s.signedIn(s.post(adminKey, "/api/v1/keys", `{"user":"user-a","expires_at":"`+expiry+`"}`).first(`"key":"([^"]+)"`))
+		long := s.signedIn(adminKey)
 		// This browser keeps its cookie for longer than it was told to.
-		long, page := s.signedIn(adminKey), must(url.Parse(s.url+"/ui/"))
-		long.client.Jar.SetCookies(page, long.client.Jar.Cookies(page))
+		long.client.Jar.SetCookies(must(url.Parse(s.url)), []*http.Cookie{{Name: "tiergate_signin", Path: "/ui/", Value: signInOf(long)}})
 
 		time.Sleep(time.Hour - time.Second)
 		brief.get("/ui/keys").at("/ui/keys")
@@ -73,7 +73,6 @@ func TestSignInsExpire(t *testing.T) {
 		brief.get("/ui/keys").at("/ui/signin")
 		time.Sleep(11*time.Hour - time.Second)
 		long.get("/ui/keys").at("/ui/keys")
-		long.client.Jar.SetCookies(page, []*http.Cookie{{Name: "tiergate_signin", Path: "/ui/", Value: signInOf(long)}})
 		time.Sleep(time.Second)
 		long.get("/ui/keys").at("/ui/signin").says("Your sign-in has ended")
 	})
