@@ -1,3 +1,5 @@
+//go:build unix
+
 package dashboard_test
 
 import (
@@ -6,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -50,6 +53,7 @@ func BenchmarkDashboard(b *testing.B) {
 	for _, page := range pages {
 		b.Run(page[0], func(b *testing.B) {
 			var times []time.Duration
+			before := cpuTime(b)
 			for b.Loop() {
 				start := time.Now()
 				if got := v.get("/ui/" + page[1]); got.status != http.StatusOK {
@@ -58,6 +62,7 @@ func BenchmarkDashboard(b *testing.B) {
 				times = append(times, time.Since(start))
 			}
 			report(b, times, "worst-ms", 1)
+			b.ReportMetric((cpuTime(b)-before).Seconds()*1000/float64(len(times)), "cpu-ms")
 		})
 	}
 	b.Run("proxy alone", func(b *testing.B) { timeCalls(b, s) })
@@ -97,4 +102,11 @@ func report(b *testing.B, times []time.Duration, unit string, quantile float64) 
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
 	b.ReportMetric(times[int(quantile*float64(len(times)-1))].Seconds()*1000, unit)
+}
+
+// cpuTime is what the process has used, which a busy machine disturbs less than the clock.
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
