@@ -30,7 +30,7 @@ func newKeysCreateCommand() *cobra.Command {
 An admin makes keys for anyone. Anyone else makes keys for themselves: such a key
 starts with every field of their own, and flags can only narrow it.`,
 		Example: `  tiergate keys create --user dev-01 --team payments
-  tiergate keys create --user ci-bot --repo github.com/acme/oss-cli --priority batch --expires-at 90d
+  tiergate keys create ci-bot --repo github.com/acme/oss-cli --priority batch --expires-at 90d
   tiergate keys create --user prometheus --role viewer`,
 		Args: cobra.MaximumNArgs(1),
 	}

@@ -19,6 +19,8 @@ const referenceIntro = `# Commands
 
 This page is the commands' own help; "make docs" rewrites it. Those that talk to a gateway use TIERGATE_URL and
 TIERGATE_KEY, or else what "tiergate login" saved. "tiergate completion SHELL" prints a script that completes them.
+A mistake gives the exit status 1. In a terminal, the columns of a table that do not fit move under their row; in a pipe
+each row is one line.
 `
 
 func describe(page *strings.Builder, cmd *cobra.Command) {
