@@ -95,7 +95,7 @@ func TestEveryViewAgreesWithTheLedger(t *testing.T) {
 	}
 
 	t.Run("a row leads to just its calls", func(t *testing.T) {
-		for _, by := range strings.Fields("repo team user model tier effort agent day hour key conversation subagent outcome reason hour,day repo,model") {
+		for by := range strings.FieldsSeq("repo team user model tier effort agent day hour key conversation subagent outcome reason hour,day repo,model") {
 			page := v.get("/ui/explore?" + cases[3].f.Values().Encode() + "&by=" + by)
 			links, costs := page.all(`<td class="number"><a href="/ui/calls([^"]+)"`), page.all(costCells)
 			for _, row := range []int{0, len(links) - 1} {
