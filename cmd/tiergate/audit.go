@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -77,8 +78,9 @@ func newAuditExposureCommand() *cobra.Command {
 		Use:   "exposure",
 		Short: "Say which repositories reached a training tier",
 		Long: `Say which repositories reached a training tier, when, by whom and under which rule.
-It covers all time unless given a range, and exits with status 1 if any of them
-is not open today.`,
+Then list the imported work that bypassed the gateway in a repository that is not
+open. It covers all time unless given a range, and exits with status 1 if any of
+these repositories is not open today.`,
 		Example: "  tiergate audit exposure\n  tiergate audit exposure --repo 'github.com/acme/**' --from 2027-01-01",
 		Args:    cobra.NoArgs,
 	}
@@ -96,7 +98,7 @@ is not open today.`,
 		if *asJSON {
 			err = printJSON(cmd.OutOrStdout(), report)
 		} else {
-			err = printExposure(cmd.OutOrStdout(), report.Rows)
+			err = errors.Join(printExposure(cmd.OutOrStdout(), report.Rows), printBypassed(cmd.OutOrStdout(), report.Bypassed))
 		}
 		if err != nil || len(report.NotOpen) == 0 {
 			return err
@@ -105,19 +107,36 @@ is not open today.`,
 		for i, repo := range report.NotOpen {
 			names[i] = cmp.Or(plain(repo), "an unknown repository")
 		}
-		return errors.New("code that is not open today has reached a training tier: " + strings.Join(names, ", "))
+		reached := "has reached"
+		if slices.ContainsFunc(report.Bypassed, func(r api.BypassRow) bool { return r.Trained != "certainly" }) {
+			reached = "has, or may have, reached"
+		}
+		return fmt.Errorf("code that is not open today %s a training tier: %s", reached, strings.Join(names, ", "))
 	}
 	return cmd
 }
 
 func printExposure(w io.Writer, rows []api.ExposureRow) error {
 	if len(rows) == 0 {
-		_, err := fmt.Fprintln(w, "No such call reached a training tier.")
+		_, err := fmt.Fprintln(w, "No such call reached a training tier through the gateway.")
 		return err
 	}
 	t := newTable("REPO", "TODAY", "THEN", "RULE", "USER", "MODEL", ">CALLS", ">INPUT", "FIRST", "LAST")
 	for _, r := range rows {
 		t.add(cmp.Or(r.Repo, "(unknown)"), r.ClassToday, r.Class, r.Rule, r.User, r.Model,
+			thousands(r.Calls), thousands(r.InputTokens), localTime(r.FirstAt), localTime(r.LastAt))
+	}
+	return t.write(w)
+}
+
+func printBypassed(w io.Writer, rows []api.BypassRow) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	fmt.Fprintln(w, "\nWork that bypassed the gateway, from imported logs:")
+	t := newTable("REPO", "TODAY", "TRAINED ON", "USER", "MODEL", ">CONVERSATIONS", ">CALLS", ">INPUT", "FIRST", "LAST")
+	for _, r := range rows {
+		t.add(cmp.Or(r.Repo, "(unknown)"), r.ClassToday, r.Trained, r.User, r.Model, thousands(r.Conversations),
 			thousands(r.Calls), thousands(r.InputTokens), localTime(r.FirstAt), localTime(r.LastAt))
 	}
 	return t.write(w)

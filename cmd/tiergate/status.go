@@ -19,6 +19,7 @@ type statusReport struct {
 	Checkout checkoutStatus `json:"checkout"`
 	Today    api.Totals     `json:"today"`
 	Budgets  []api.Budget   `json:"budgets"`
+	Quota    *api.Quota     `json:"quota"` // nil until the user has reported or imported
 }
 
 type checkoutStatus struct {
@@ -30,10 +31,10 @@ type checkoutStatus struct {
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show who you are, this checkout's class and why, today's spend and your budgets",
+		Short: "Show who you are, this checkout's class and why, today's spend, your budgets and your quota",
 		Long: `Show who your key stands for, what "tiergate run" would get in this checkout and
-why, what you have spent today in the gateway's time zone, and the budgets that
-your calls from here count against.`,
+why, what you have spent today in the gateway's time zone, the budgets that
+your calls from here count against, and your Muse Code subscription's windows.`,
 		Example: "  tiergate status\n  tiergate status --json",
 		Args:    cobra.NoArgs,
 	}
@@ -76,6 +77,13 @@ func gatherStatus(ctx context.Context) (r statusReport, err error) {
 		return r, err
 	}
 	r.Today = spend.Total
+	quotas, err := client.Quotas(ctx, api.Filter{User: r.Me.User})
+	if err != nil {
+		return r, err
+	}
+	if len(quotas.Quotas) > 0 {
+		r.Quota = &quotas.Quotas[0]
+	}
 	budgets, err := client.Budgets(ctx, api.BudgetQuery{Mine: true, Repo: answer.Repo})
 	r.Budgets = budgets.Budgets
 	return r, err
@@ -98,6 +106,11 @@ func (r statusReport) write(w io.Writer) error {
 		calls = "1 call"
 	}
 	line("Today", fmt.Sprintf("%s in %s (%s, %s)", usd(r.Today.Cost), calls, r.Me.Today, r.Me.Timezone))
+	if q := r.Quota; q != nil && q.AsOf != nil {
+		line("Plan", q.Plan+", as read at "+localTime(*q.AsOf))
+		line("Five-hour", describeWindow(q.Window))
+		line("Weekly", describeWindow(q.Weekly))
+	}
 	if len(r.Budgets) == 0 {
 		line("Budgets", "none")
 		return nil
