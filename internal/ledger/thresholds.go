@@ -47,8 +47,12 @@ func (a *account) alert(percent pricing.Money) budgetAlert {
 			effect = "It only warns, so calls go on. It resets"
 		}
 	}
+	spent := a.spent
+	if spent > pricing.Dollar {
+		spent -= spent % (pricing.Dollar / 100) // people read this, so cents will do
+	}
 	return budgetAlert{key, fmt.Sprintf("%s has reached %d%%: $%s of $%s. %s on %s.",
-		name, percent, a.spent, b.Limit, effect, a.period.end.Format("Mon 2 Jan 2006 at 15:04 MST"))}
+		name, percent, spent, b.Limit, effect, a.period.end.Format("Mon 2 Jan 2006 at 15:04 MST"))}
 }
 
 // raiseBudgetAlerts moves the alerts that are due into the outbox.
