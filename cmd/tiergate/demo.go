@@ -35,7 +35,7 @@ machine, and no settings file is read.`,
 			defer listener.Close()
 			out := cmd.OutOrStdout()
 			fmt.Fprint(out, "Starting a gateway on sample data, in front of a simulator: no model runs and nothing is billed.\n\n")
-			running, err := demo.Start(ctx, listener, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn})))
+			running, err := demo.Start(ctx, listener, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelError})))
 			if err != nil {
 				return err
 			}
