@@ -66,7 +66,7 @@ func namedRepos(remotes []string) (evidence launch.Evidence) {
 		if err != nil {
 			repo = launch.Unknown
 			evidence.Doubts = append(evidence.Doubts, fmt.Sprintf("repository %d counts as unknown: %v", i+1, err))
-		} else if lacksHost(remote) {
+		} else if api.LacksHost(remote) {
 			evidence.Doubts = append(evidence.Doubts, "a repo's name starts with its host, as in github.com/"+repo)
 		}
 		evidence.Repos = append(evidence.Repos, repo)

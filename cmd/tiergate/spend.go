@@ -82,26 +82,7 @@ func rangeFlags(cmd *cobra.Command, f *api.Filter) {
 	flags.StringVar(&f.Repo, "repo", "", "only this repository, or those that match this pattern")
 	flags.StringVar(&f.User, "user", "", "only this user's calls")
 	flags.StringVar(&f.Team, "team", "", "only this team's calls")
-	cmd.PreRunE = func(*cobra.Command, []string) error { return checkRepoFilter(f.Repo) }
-}
-
-// checkRepoFilter refuses the usual slips that match no repo, since an empty report would pass for an all-clear.
-func checkRepoFilter(filter string) error {
-	host, path, _ := strings.Cut(strings.ToLower(strings.TrimRight(filter, "/")), "/")
-	switch {
-	case path == "":
-	case lacksHost(filter):
-		return errors.New("--repo must start with a host, as in github.com/acme/app; write one without a dot as ssh://gitbox/acme/app")
-	case slices.Contains([]string{"github.com", "gitlab.com", "bitbucket.org"}, host) && !strings.Contains(path, "/") && !strings.Contains(path, "**"):
-		return fmt.Errorf("--repo names an owner; for all of its repos write '%s/%s/**'", host, path)
-	}
-	return nil
-}
-
-// lacksHost reports whether a repo or pattern, as typed, starts with its owner: "acme/app".
-func lacksHost(typed string) bool {
-	first, _, _ := strings.Cut(typed, "/")
-	return !strings.ContainsAny(first, ".:*")
+	cmd.PreRunE = func(*cobra.Command, []string) error { return f.CheckRepo() }
 }
 
 func printSpend(w io.Writer, spend api.Spend) error {

@@ -62,6 +62,9 @@ func (s *Service) Exposure(ctx context.Context, caller auth.Caller, f api.Filter
 	if err != nil {
 		return api.Exposure{}, err
 	}
+	if err := f.CheckRepo(); err != nil {
+		return api.Exposure{}, invalid("%v", err)
+	}
 	rows, err := s.deps.Ledger.Reports().Exposure(ctx, scope)
 	if err != nil {
 		return api.Exposure{}, err
