@@ -55,7 +55,7 @@ func TestReadingsKeepTheirOrderAndAlertOnceAWindow(t *testing.T) {
 			return n
 		}
 		for i, step := range []struct {
-			ago, resetsIn time.Duration // in minutes
+			ago, resetsIn int // in minutes
 			used, shown   quota.Percent
 			result        quota.Result
 			alerts        int
@@ -70,7 +70,7 @@ func TestReadingsKeepTheirOrderAndAlertOnceAWindow(t *testing.T) {
 			{15, 119, 85, 85, quota.Newest, 2},
 			{10, 120, 100, 100, quota.Newest, 2},
 		} {
-			r := reading(now.Add(-step.ago*time.Minute), step.used, now.Add(step.resetsIn*time.Minute))
+			r := reading(now.Add(-time.Duration(step.ago)*time.Minute), step.used, now.Add(time.Duration(step.resetsIn)*time.Minute))
 			what := fmt.Sprint("step ", i)
 			equal(t, what, must(tracker.Report(ctx, owner, r)), step.result)
 			equal(t, what, must(tracker.People(ctx, quota.Filter{Team: "web"}))[0].Meters[quota.FiveHour].Used, step.shown)
@@ -81,9 +81,10 @@ func TestReadingsKeepTheirOrderAndAlertOnceAWindow(t *testing.T) {
 		equal(t, "run-outs lately", must(tracker.RunOuts(ctx, quota.Filter{From: now.Add(-time.Hour)}))["dev-01"], [2]int64{1, 0})
 
 		var all sync.WaitGroup
-		for i := range time.Duration(8) {
+		for i := range 8 {
+			jitter := time.Duration(i) * time.Second
 			all.Go(func() {
-				must(tracker.Report(ctx, quota.Owner{User: "dev-02"}, reading(now.Add(-i*time.Second), 81, now.Add(time.Hour+i*time.Second))))
+				must(tracker.Report(ctx, quota.Owner{User: "dev-02"}, reading(now.Add(-jitter), 81, now.Add(time.Hour+jitter))))
 			})
 		}
 		all.Wait()

@@ -49,11 +49,11 @@ func (t *Tracker) work(ctx context.Context, f Filter, columns, groups string) ([
 	if err := t.markRouted(ctx); err != nil {
 		return nil, fmt.Errorf("look for imported conversations in the ledger: %w", err)
 	}
-	query := `SELECT w.user_name, ` + columns + `, MIN(first_at), MAX(last_at), COUNT(DISTINCT root)`
-	for _, column := range []string{"calls", "unpriced_calls", "prompts", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "worth"} {
-		query += `, CAST(SUM(` + column + `) AS BIGINT)`
-	}
-	query += ` FROM quota_people p JOIN quota_work w ON w.user_name = p.user_name
+	query := `SELECT w.user_name, ` + columns + `, MIN(first_at), MAX(last_at), COUNT(DISTINCT root),
+		CAST(SUM(calls) AS BIGINT), CAST(SUM(unpriced_calls) AS BIGINT), CAST(SUM(prompts) AS BIGINT),
+		CAST(SUM(input_tokens) AS BIGINT), CAST(SUM(cached_tokens) AS BIGINT), CAST(SUM(output_tokens) AS BIGINT),
+		CAST(SUM(reasoning_tokens) AS BIGINT), CAST(SUM(worth) AS BIGINT)
+		FROM quota_people p JOIN quota_work w ON w.user_name = p.user_name
 		WHERE ` + ofPeople + ` AND routed = 0 AND last_at >= $3 AND first_at < $4 GROUP BY w.user_name` + groups
 	return collect(ctx, t.db, func(w *Work) []any {
 		return []any{
