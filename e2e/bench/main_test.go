@@ -20,7 +20,7 @@ import (
 
 var (
 	rounds  = flag.Int("rounds", 3, "how often each figure is measured, for its median")
-	span    = flag.Duration("span", 1500*time.Millisecond, "how long each measurement of CPU time runs")
+	span    = flag.Duration("span", time.Second, "how long each measurement of CPU time runs")
 	only    = flag.String("only", "", "a regular expression that picks rows by workload and format, such as small/chat")
 	program = flag.String("program", "", "a tiergate binary to measure in place of this checkout's")
 )

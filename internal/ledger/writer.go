@@ -18,8 +18,8 @@ const (
 	writeTimeout = 10 * time.Second
 	// maxLinger is the longest that a busy writer waits for more jobs, and
 	// fullGroup how many make it not worth waiting.
-	maxLinger = time.Millisecond
-	fullGroup = 16
+	maxLinger = 2 * time.Millisecond
+	fullGroup = 32
 	// retryEvery paces the writer while the store is down.
 	retryEvery = 250 * time.Millisecond
 	// closeWait is how long Close waits for the store to take the backlog.
@@ -158,7 +158,7 @@ func (w *writer) sleep() {
 
 // gather lets more jobs join the next commit, which costs as much by itself as
 // several jobs do. It waits only straight after a shared commit, and for no
-// more than half the calls in flight, so a lone call is never delayed.
+// more than three quarters of the calls in flight, so a lone call is never delayed.
 func (w *writer) gather() {
 	runtime.Gosched()
 	wait := time.Until(w.lingerUntil)
@@ -167,7 +167,7 @@ func (w *writer) gather() {
 	}
 	inFlight := w.budgets.holdCount()
 	w.mu.Lock()
-	w.enough = min(fullGroup, (inFlight+len(w.queue))/2)
+	w.enough = min(fullGroup, (inFlight+len(w.queue))*3/4)
 	ready := w.closed || len(w.queue) >= w.enough
 	select {
 	case <-w.wake: // its cause is in the queue already
