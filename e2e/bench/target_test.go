@@ -139,10 +139,17 @@ budgets: [{id: org, usd: 900000, period: month}, {id: each-user, per: user, usd:
 
 func (t *target) admin() *api.Client { return api.NewClient("http://"+t.address, adminKey) }
 
-// index gives the guard the fingerprints of code that the calls do not hold.
+// index gives the guard the fingerprints of code that the calls do not hold. Its
+// letters are shifted, since Go's packages share some passages.
 func (t *target) index(b *testing.B) {
 	b.Helper()
-	prints := guard.Fingerprints([]byte(goSource(b, "runtime", "reflect", "debug/*", "image/*", "text/*", "crypto/*", "compress/*")))
+	shifted := strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' {
+			return 'a' + (r-'a'+1)%26
+		}
+		return r
+	}, goSource(b, "runtime", "reflect", "debug/*", "image/*", "text/*", "crypto/*", "compress/*"))
+	prints := guard.Fingerprints([]byte(shifted))
 	slices.Sort(prints)
 	for batch := range slices.Chunk(slices.Compact(prints), guard.MaxBatch) {
 		_, err := t.admin().AddToGuardIndex(b.Context(), api.GuardUpload{Repo: "github.com/acme/core", Fingerprints: guard.Pack(batch)})
