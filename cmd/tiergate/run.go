@@ -49,7 +49,7 @@ The agent's own config is not edited, and the key is never among its arguments.
 The terminal, signals and exit status are the agent's.`,
 		Example: `  tiergate run -- muse
   tiergate run --effort ultra -- codex exec "fix the failing test"
-  tiergate run -- claude --add-dir ../shared-lib
+  tiergate run -- claude --add-dir ../common-lib
   tiergate run -- python evaluate.py`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
