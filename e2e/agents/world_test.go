@@ -129,6 +129,11 @@ func (w *world) startGateway(root string) {
 	}
 	front := serve(w.t, &httputil.ReverseProxy{ModifyResponse: w.noteRefusal, Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(target)
+		if r.Out.Body != nil {
+			// The server closes the inbound body once the reply starts. A transport still reading it would then drop the call.
+			body, _ := io.ReadAll(r.Out.Body)
+			r.Out.Body = io.NopCloser(bytes.NewReader(body))
+		}
 		if r.In.Method == http.MethodPost && strings.HasPrefix(r.In.URL.Path, "/v1/") {
 			w.mu.Lock()
 			defer w.mu.Unlock()
