@@ -178,7 +178,9 @@ func limitError(err error, whose string) *wire.Error {
 // confirm checks a call that has waited against the newest keys and policy, and
 // records the attempt. With neither success nor an error, the call must queue again.
 func (c *call) confirm(ctx context.Context, a *attempt) (recorded bool, err *wire.Error) {
-	if c.entry != nil || time.Since(c.decidedAt) > staleAfter || c.gen != c.g.current.Load() {
+	reloading := len(c.g.reloads) > 0 // read first: one that ends after this has changed the generation
+	if reloading || c.entry != nil || time.Since(c.decidedAt) > staleAfter || c.gen != c.g.current.Load() {
+		c.g.awaitReload(ctx)
 		if _, err := c.g.authenticate(c.r); err != nil {
 			return false, err
 		}

@@ -81,6 +81,7 @@ func TestACallThatWaitedMeetsTheNewestPolicy(t *testing.T) {
 	}{
 		"nothing changes":         {func(r *rig) { r.reload(rules + tight) }, onContributor},
 		"the repo is closed":      {func(r *rig) { r.reload(tight) }, onStandard + "repo_proprietary"},
+		"a reload wakes the call": {func(r *rig) { r.reload("") }, onStandard + "repo_proprietary"},
 		"a subagent is not open":  {func(r *rig) { r.ask("auto", conversationHeader, "c") }, onStandard + "conversation_marked"},
 		"the guard gets a marker": {func(r *rig) { r.reload(rules + tight + "guard: {markers: [hello there]}") }, onStandard + "guard_match"},
 		"the key is revoked": {func(r *rig) {

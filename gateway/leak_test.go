@@ -143,10 +143,10 @@ func (l *leakTest) next() func() {
 
 func (l *leakTest) become(w world) {
 	synctest.Wait()
-	l.reload(w.yaml)
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.world = w
+	l.world = w // before the reload, so that the calls which it wakes are judged by the new policy
+	l.mu.Unlock()
+	l.reload(w.yaml)
 }
 
 // TestNoMarkerFromANonOpenRepoReachesContributor runs random calls through random

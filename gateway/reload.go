@@ -37,6 +37,16 @@ func (g *Gateway) reload(ctx context.Context, actor string) error {
 	return err
 }
 
+// awaitReload returns once no reload is under way. Higher limits and budgets wake
+// waiting calls before the policy that came with them is in place.
+func (g *Gateway) awaitReload(ctx context.Context) {
+	select {
+	case g.reloads <- struct{}{}:
+		<-g.reloads
+	case <-ctx.Done():
+	}
+}
+
 func (g *Gateway) replaceConfig(ctx context.Context, actor string) error {
 	old := g.current.Load()
 	cfg, err := old.cfg.Reload()
